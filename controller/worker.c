@@ -1,9 +1,8 @@
 /* Threads for blocking work. They start as they are needed, so that one slow job delays no other. */
-#include <pthread.h>
-#include <signal.h>
-
 #include "common/mem.h"
+#include "common/thread.h"
 #include "controller/controller.h"
+#include <pthread.h>
 
 enum { THREADS_MAX = 24, REMOTE_MAX = 12 };
 
@@ -83,15 +82,10 @@ static void report_finished(evutil_socket_t fd, short what, void *unused)
     }
 }
 
-/* Signals are the loop's. */
 static void add_thread(void)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    if (pthread_create(&pool.threads[pool.thread_count], NULL, serve, NULL) == 0)
+    if (thread_start(&pool.threads[pool.thread_count], serve, NULL) == 0)
         pool.thread_count++;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     ensure(pool.thread_count > 0);
 }
 

@@ -80,21 +80,29 @@ void channel_catch_up(struct channel *channel)
         more = read_some(channel);
 }
 
-/* What cannot be written any more is dropped: the reading side notices that the other end is gone. */
+/*
+ * What cannot be written any more is dropped: the reading side notices that the other end is gone. A pipe takes little
+ * at a time, so the rest moves to the front only once it is no longer than what has gone.
+ */
 static void write_some(struct channel *channel)
 {
-    ssize_t wrote = write(channel->out_fd, channel->out.data, channel->out.len);
-    if (wrote == (ssize_t)channel->out.len || (wrote < 0 && errno != EAGAIN && errno != EINTR))
+    ssize_t wrote = write(channel->out_fd, channel->out.data + channel->sent, channel_backlog(channel));
+    if (wrote < 0 && (errno == EAGAIN || errno == EINTR))
+        return;
+    channel->sent = wrote < 0 ? channel->out.len : channel->sent + (size_t)wrote;
+    if (channel->sent < channel_backlog(channel))
+        return;
+    buf_drop(&channel->out, channel->sent);
+    channel->sent = 0;
+    if (!channel->out.len)
         buf_free(&channel->out);
-    else if (wrote > 0)
-        buf_drop(&channel->out, (size_t)wrote);
 }
 
 static void on_writable(void *arg)
 {
     struct channel *channel = arg;
     write_some(channel);
-    if (channel->out.len)
+    if (channel_backlog(channel))
         return;
     watch_stop(&channel->writing);
     if (channel->events->drained)
@@ -106,7 +114,7 @@ static void flush(struct channel *channel)
     if (channel->writing.events)
         return;
     write_some(channel);
-    if (channel->out.len)
+    if (channel_backlog(channel))
         watch_start(&channel->writing, channel->out_fd, POLLOUT, on_writable, channel);
 }
 
@@ -131,6 +139,7 @@ void channel_close(struct channel *channel)
         close_indirect(&channel->out_fd);
     buf_free(&channel->in);
     buf_free(&channel->out);
+    channel->sent = 0;
 }
 
 void channel_send(struct channel *channel, uint8_t type, const void *payload, size_t length)

@@ -20,6 +20,7 @@ struct channel {
     int in_fd, out_fd;
     struct watch reading, writing;
     struct buf in, out;
+    size_t sent; /* of `out` */
 };
 
 /* Takes over the descriptors, which may be the same. `out_fd` may be -1. */
@@ -36,6 +37,12 @@ void channel_send_line(struct channel *channel, json_t *message);
 static inline bool channel_is_open(const struct channel *channel)
 {
     return channel->events != NULL;
+}
+
+/* The bytes that wait to be written. */
+static inline size_t channel_backlog(const struct channel *channel)
+{
+    return channel->out.len - channel->sent;
 }
 
 /* The object in a control frame, or NULL. */

@@ -40,7 +40,7 @@ static void hang_up(void *arg)
 
 static void on_drained(void *arg)
 {
-    if (self.closing && !self.agent.out.len)
+    if (self.closing && !channel_backlog(&self.agent))
         hang_up(NULL);
 }
 

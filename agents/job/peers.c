@@ -74,7 +74,7 @@ void peers_send(json_t *message)
 {
     struct peer *peer;
     LIST_FOREACH(peer, &peers, link) {
-        if (peer->channel.out.len < BACKLOG_MAX)
+        if (channel_backlog(&peer->channel) < BACKLOG_MAX)
             channel_send_json(&peer->channel, json_incref(message));
         else
             shutdown(peer->channel.in_fd, SHUT_RDWR);
@@ -91,7 +91,7 @@ void peers_send_growth(void)
 {
     struct peer *peer;
     LIST_FOREACH(peer, &peers, link) {
-        if (peer->channel.out.len || (peer->log_size == job.log_size && peer->points == job.points))
+        if (channel_backlog(&peer->channel) || (peer->log_size == job.log_size && peer->points == job.points))
             continue;
         peer->log_size = job.log_size;
         peer->points = job.points;

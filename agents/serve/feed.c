@@ -115,7 +115,7 @@ static void on_retry(void *job)
 /* Metrics have no window, so they yield to whatever waits on the link; but a long transfer must not starve them. */
 static void pump_points(struct held_job *job)
 {
-    size_t backlog = session.link.out.len;
+    size_t backlog = channel_backlog(&session.link);
     bool is_last = status_has_ended(job->status) && job->points - job->feed.points_sent <= POINTS_STEP;
     if (!job->feed.points || !owes_points(job) || (timer_is_set(&job->feed.retry) && !is_last))
         return;

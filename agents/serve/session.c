@@ -1,3 +1,4 @@
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -7,6 +8,8 @@
 
 /* A supervisor that someone has stopped must not keep the whole node from the controller. */
 #define SUPERVISOR_PATIENCE (10 * SECOND)
+
+enum { LINK_PIPE = 1 << 20 };
 
 struct session session;
 
@@ -163,6 +166,9 @@ int serve_main(void)
     static const struct channel_events events = { .frame = on_frame, .ended = on_link_ended };
     if (fs_write_all(STDOUT_FILENO, PROTOCOL_GREETING, strlen(PROTOCOL_GREETING)) < 0)
         return 1;
+    /* sshd gives a command pipes of 64 KiB, through which files move in steps too small for a fast network. */
+    fcntl(STDIN_FILENO, F_SETPIPE_SZ, LINK_PIPE);
+    fcntl(STDOUT_FILENO, F_SETPIPE_SZ, LINK_PIPE);
     loop_open(on_terminated, NULL);
     channel_open(&session.link, STDIN_FILENO, STDOUT_FILENO, &events, NULL);
     while (!done && channel_is_open(&session.link)) {

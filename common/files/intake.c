@@ -16,7 +16,6 @@ enum {
     BATCH_FILES = 16384,
     BATCH_BYTES = 128 << 20,
     SYNC_EACH_UP_TO = 32, /* files; more share one sync of the whole file system */
-    FLUSH_EVERY = 8 << 20,
     RANDOM_NAME = 25,
 };
 
@@ -94,11 +93,7 @@ int draft_write(const struct cas *cas, struct draft *draft, const void *bytes, s
     if (length)
         sha256_update(&draft->state, length, bytes);
     draft->size += (int64_t)length;
-    if (draft->size - draft->flushed >= FLUSH_EVERY) {
-        /* The disk works while more arrives, so the final sync finds little to do. */
-        sync_file_range(draft->fd, draft->flushed, draft->size - draft->flushed, SYNC_FILE_RANGE_WRITE);
-        draft->flushed = draft->size;
-    }
+    writeback_advance(&draft->writeback, draft->fd, draft->size);
     return 0;
 }
 
@@ -110,6 +105,7 @@ struct hash draft_hash(const struct draft *draft)
 
 static void draft_free(struct draft *draft)
 {
+    writeback_end(&draft->writeback);
     close(draft->fd);
     free(draft);
 }
@@ -124,7 +120,7 @@ void draft_discard(struct cas *cas, struct draft *draft)
 
 void draft_leave(struct cas *cas, struct draft *draft)
 {
-    if (draft && hash_is_valid(draft->name))
+    if (draft && hash_is_valid(draft->name) && writeback_end(&draft->writeback) == 0)
         draft_free(draft);
     else
         draft_discard(cas, draft);
@@ -147,6 +143,11 @@ int intake_add(struct intake *intake, struct draft *draft, const char *hash, str
 {
     struct cas *cas = intake->cas;
     char name[RANDOM_NAME];
+    if (writeback_end(&draft->writeback) < 0) {
+        err_sys(err, "write to %s", cas->folder);
+        draft_discard(cas, draft);
+        return -1;
+    }
     if (hash_is_valid(draft->name)) {
         random_hex(name, RANDOM_NAME / 2);
         if (renameat(cas->drafts, draft->name, cas->drafts, name) < 0) {

@@ -7,6 +7,7 @@
 #include <stdatomic.h>
 
 #include "common/files/cas.h"
+#include "common/files/writeback.h"
 
 struct cas {
     atomic_int users;
@@ -34,7 +35,8 @@ int cas_mark_arriving(struct cas *cas, const char *tree, struct err *err);
 struct draft {
     int fd;
     char name[DRAFT_NAME];
-    int64_t size, flushed;
+    int64_t size;
+    struct writeback writeback;
     struct sha256_ctx state;
 };
 

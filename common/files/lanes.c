@@ -1,12 +1,12 @@
 #include "common/files/lanes.h"
 
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "common/clock.h"
 #include "common/mem.h"
+#include "common/thread.h"
 
 struct letter *letter_take(struct box *box)
 {
@@ -99,14 +99,10 @@ static void *run_lane(void *arg)
 
 static void start_lane(struct lane *lane)
 {
-    sigset_t all, before;
     pthread_t thread;
     lane->running = lane->used = true;
     lane->transfer->users++;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    ensure(pthread_create(&thread, NULL, run_lane, lane) == 0);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    ensure(thread_start(&thread, run_lane, lane) == 0);
     pthread_detach(thread);
 }
 

@@ -14,6 +14,7 @@
 
 #include "common/mem.h"
 #include "common/text.h"
+#include "common/thread.h"
 #include "controller/timer.h"
 
 enum { ADDRESSES_MAX = 6, EAGER_MS = 300, CALM_MS = 2000, PATIENCE_MS = 10000 };
@@ -181,7 +182,7 @@ static int ask_resolver(struct dial *dial, struct err *err)
     *question = dial->question;
     question->reply_fd = ends[1];
     pthread_t thread;
-    int code = pthread_create(&thread, NULL, resolve_and_reply, question);
+    int code = thread_start(&thread, resolve_and_reply, question);
     if (code) {
         close(ends[1]);
         free(question);
