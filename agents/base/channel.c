@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "agents/protocol.h"
@@ -146,8 +147,18 @@ void channel_send(struct channel *channel, uint8_t type, const void *payload, si
 {
     if (!channel->events)
         return;
-    frame_add(&channel->out, type, payload, length);
-    flush(channel);
+    char header[FRAME_HEADER];
+    frame_header(header, type, length);
+    struct iovec parts[] = { { header, sizeof header }, { (void *)payload, length } };
+    /* What can go at once is not copied. */
+    size_t gone = channel_backlog(channel) ? 0 : (size_t)max64(0, writev(channel->out_fd, parts, COUNT(parts)));
+    for (size_t i = 0; i < COUNT(parts); i++) {
+        if (gone < parts[i].iov_len)
+            buf_add(&channel->out, (const char *)parts[i].iov_base + gone, parts[i].iov_len - gone);
+        gone -= gone < parts[i].iov_len ? gone : parts[i].iov_len;
+    }
+    if (channel_backlog(channel))
+        flush(channel);
 }
 
 void channel_send_json(struct channel *channel, json_t *message)

@@ -93,7 +93,7 @@ int draft_write(const struct cas *cas, struct draft *draft, const void *bytes, s
     if (length)
         sha256_update(&draft->state, length, bytes);
     draft->size += (int64_t)length;
-    writeback_advance(&draft->writeback, draft->fd, draft->size);
+    writeback_advance(&draft->writeback, draft->fd, draft->size, draft->uncached);
     return 0;
 }
 

@@ -36,6 +36,7 @@ struct draft {
     int fd;
     char name[DRAFT_NAME];
     int64_t size;
+    bool uncached; /* as for writeback_advance(); its owner may set it */
     struct writeback writeback;
     struct sha256_ctx state;
 };

@@ -53,6 +53,7 @@ struct fetch {
 struct transfer {
     struct cas *cas;
     int wake_fd;
+    bool uncached;
     atomic_int users;
     atomic_bool closed;
     _Atomic int64_t limit;

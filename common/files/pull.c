@@ -33,7 +33,7 @@ struct pull {
     struct tree tree;
     bool (*wanted)(void *arg, const struct tree_entry *entry);
     void *wanted_arg;
-    bool distrusts;
+    bool distrusts, uncached;
     bool *declined; /* for each entry */
     struct want *wants;
     size_t want_count, asking, taking;
@@ -79,6 +79,11 @@ void pull_only(struct pull *pull, bool (*wanted)(void *arg, const struct tree_en
 void pull_distrust(struct pull *pull)
 {
     pull->distrusts = true;
+}
+
+void pull_uncached(struct pull *pull)
+{
+    pull->uncached = true;
 }
 
 bool pull_is_done(const struct pull *pull)
@@ -282,6 +287,7 @@ static int take_content(struct pull *pull, const char *bytes, size_t length, str
         const struct tree_entry *entry = &pull->tree.entries[want->entry];
         if (!want->draft && !(want->draft = draft_create(cas, entry->size >= RESUMABLE ? entry->hash : NULL, err)))
             return -1;
+        want->draft->uncached = pull->uncached;
         size_t step = (size_t)min64((int64_t)length, entry->size - want->draft->size);
         if (draft_write(cas, want->draft, bytes, step, err) < 0) {
             draft_discard(cas, steal(want->draft)); /* a full disk needs the room more than a later pull does */

@@ -21,6 +21,9 @@ void pull_only(struct pull *pull, bool (*wanted)(void *arg, const struct tree_en
  * stored tree, even if the store has them. */
 void pull_distrust(struct pull *pull);
 
+/* What arrives will seldom be read, so large files are not left to crowd the page cache. */
+void pull_uncached(struct pull *pull);
+
 /* Adds the next ask, for at most `budget` bytes, to `ask` and returns 1. Returns 0 when the pull is done or must have
  * a reply first, as it must after PULL_ASKS_MAX asks. */
 int pull_ask(struct pull *pull, size_t budget, struct buf *ask, struct err *err);

@@ -135,6 +135,8 @@ static void take_order(struct transfer *transfer, const struct letter *letter)
     fetch = xcalloc(1, sizeof *fetch);
     fetch->tree = letter->tree;
     fetch->pull = pull_create(transfer->cas, letter->tree.text);
+    if (transfer->uncached)
+        pull_uncached(fetch->pull);
     if (letter->kind == LETTER_PULL_MANIFEST)
         pull_only(fetch->pull, no_file, NULL);
     TAILQ_INSERT_TAIL(&transfer->fetches, fetch, in_turn);
@@ -302,6 +304,11 @@ void transfer_cancel(struct transfer *transfer, const char *tree)
     auto_free struct hash *wanted = map_remove(&transfer->wanted, tree);
     if (wanted)
         post_order(transfer, LETTER_CANCEL, wanted);
+}
+
+void transfer_uncached(struct transfer *transfer)
+{
+    transfer->uncached = true;
 }
 
 void transfer_limit(struct transfer *transfer, int64_t bytes_per_s)

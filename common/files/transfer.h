@@ -46,5 +46,7 @@ void transfer_pull(struct transfer *transfer, const char *tree);
 void transfer_pull_manifest(struct transfer *transfer, const char *tree);
 /* No `pulled` follows. */
 void transfer_cancel(struct transfer *transfer, const char *tree);
+/* As pull_uncached(), for all its pulls. Call it before the first. */
+void transfer_uncached(struct transfer *transfer);
 /* Caps the bytes a second in each direction; 0 lifts the cap. */
 void transfer_limit(struct transfer *transfer, int64_t bytes_per_s);

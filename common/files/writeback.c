@@ -13,10 +13,12 @@ static void *sync_file(void *arg)
     struct writeback *writeback = arg;
     if (fdatasync(writeback->fd) < 0)
         writeback->error = errno;
+    else if (writeback->uncached)
+        posix_fadvise(writeback->fd, 0, writeback->synced, POSIX_FADV_DONTNEED);
     return NULL;
 }
 
-void writeback_advance(struct writeback *writeback, int fd, int64_t size)
+void writeback_advance(struct writeback *writeback, int fd, int64_t size, bool uncached)
 {
     if (size - writeback->started < START_EVERY)
         return;
@@ -25,6 +27,7 @@ void writeback_advance(struct writeback *writeback, int fd, int64_t size)
     if (size - writeback->synced < SYNC_EVERY || (writeback->syncing && pthread_tryjoin_np(writeback->thread, NULL)))
         return;
     writeback->fd = fd;
+    writeback->uncached = uncached;
     writeback->synced = size;
     writeback->syncing = thread_start(&writeback->thread, sync_file, writeback) == 0;
 }

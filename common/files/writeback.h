@@ -15,11 +15,11 @@
 struct writeback {
     int64_t started, synced; /* up to these offsets */
     pthread_t thread;
-    bool syncing;
+    bool syncing, uncached;
     int fd, error;
 };
 
-/* The file has grown to `size`. */
-void writeback_advance(struct writeback *writeback, int fd, int64_t size);
+/* The file has grown to `size`. With `uncached`, what is synced leaves the page cache. */
+void writeback_advance(struct writeback *writeback, int fd, int64_t size, bool uncached);
 /* Waits for the thread; call it before the file is closed. Returns -1 with errno set when a sync has failed. */
 int writeback_end(struct writeback *writeback);

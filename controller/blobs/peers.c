@@ -134,6 +134,8 @@ static struct peer *peer_of(const char *node_id)
     TAILQ_INIT(&peer->fetches);
     map_put(&peers, peer->node_id, peer);
     peer->transfer = transfer_create(store, &hooks, peer, &peer->failure);
+    if (peer->transfer) /* most checkpoints are never read, and the database needs the memory */
+        transfer_uncached(peer->transfer);
     int fd = peer->transfer ? transfer_fd(peer->transfer) : -1;
     peer->wake = event_new(controller.base, fd, fd < 0 ? 0 : EV_READ | EV_PERSIST, on_wake, peer);
     event_add(peer->wake, NULL);

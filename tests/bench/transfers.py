@@ -63,7 +63,7 @@ def large_file(stage: Stage) -> Iterator[Figure]:
                                  (False, file.as_output, "from a node, until its run ends")):
         contestants: dict[str, Timing] = {"Spate": own, "ssh cat": partial(file.cat, outwards),
                                           GCM: partial(file.cat, outwards, "-c", "aes128-gcm@openssh.com")}
-        yield against(f"{file.mib} MiB {words}", medians(interleave(stage.size(3), contestants)), "MiB/s", "ssh cat",
+        yield against(f"{file.mib} MiB {words}", medians(interleave(stage.size(7), contestants)), "MiB/s", "ssh cat",
                       least=0.8)
 
 
