@@ -51,6 +51,15 @@ void client_close(void)
     input.start = input.end = 0;
 }
 
+int client_detach(void)
+{
+    int fd = wire.fd;
+    wire.fd = -1;
+    wire.tls = NULL;
+    client_close();
+    return fd;
+}
+
 int client_garbled(struct err *err)
 {
     return err_set(err, ERR_FATAL, "the answer from %s is not a Spate controller's; check SPATE_URL", wire.authority);

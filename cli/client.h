@@ -36,6 +36,8 @@ int client_call(const struct call *call, struct err *err);
 /* A call connects by itself. This tells a controller that is not there from one that breaks off. */
 int client_connect(struct err *err);
 void client_close(void);
+/* For the child of a fork, whose calls must not share the parent's connection. Returns that one's socket. */
+int client_detach(void);
 /* Fails, saying that the answer was not a controller's. */
 int client_garbled(struct err *err);
 

@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 #include "cli/client.h"
-#include "cli/output.h"
 #include "common/fs.h"
 #include "common/mem.h"
 #include "common/stream.h"
@@ -25,8 +24,15 @@ enum { RATE_PAUSE_MS = 100 };
 struct receiver {
     const struct relay *relay;
     struct buf pending;
-    int id_pipe; /* tells the sender which stream to write to */
+    pid_t sender;
+    int why_pipe; /* on which the sender says why it gave up */
     json_t *last_word;
+};
+
+struct sender {
+    const char *id;
+    int why_pipe;
+    int connection; /* the receiver's */
 };
 
 json_t *relay_order(const struct args *args, struct err *err)
@@ -46,24 +52,18 @@ json_t *relay_order(const struct args *args, struct err *err)
     return steal(order);
 }
 
-static pid_t receiver_pid;
-
-static void on_sender_gave_up(int number)
+__attribute__((noreturn)) static void end_both_directions(const struct sender *sender, const struct err *why)
 {
-    _exit(STATUS_NOT_RUN);
-}
-
-__attribute__((noreturn)) static void end_both_directions(void)
-{
-    kill(receiver_pid, SIGTERM);
+    fs_write_all(sender->why_pipe, why, sizeof *why);
+    shutdown(sender->connection, SHUT_RDWR);
     _exit(0);
 }
 
 /* Once the stream has ended, the receiver says how. */
-static void post(const char *id, const char *query, const char *bytes, size_t length)
+static void post(const struct sender *sender, const char *query, const char *bytes, size_t length)
 {
     struct err err;
-    auto_free char *path = xasprintf("/v1/streams/%s%s", id, query);
+    auto_free char *path = xasprintf("/v1/streams/%s%s", sender->id, query);
     do {
         if (client_call(&(struct call){ "POST", path, .body = bytes, .length = length, .patience = NEVER }, &err) >= 0)
             return;
@@ -71,17 +71,16 @@ static void post(const char *id, const char *query, const char *bytes, size_t le
     } while (text_starts(err.msg, "too many requests") && poll(NULL, 0, RATE_PAUSE_MS) == 0);
     if (err.kind == ERR_NOT_FOUND)
         _exit(0);
-    fail(&err);
-    end_both_directions();
+    end_both_directions(sender, &err);
 }
 
-static void post_size(const char *id, int terminal)
+static void post_size(const struct sender *sender, int terminal)
 {
     struct winsize size;
     if (ioctl(terminal, TIOCGWINSZ, &size) < 0)
         return;
     auto_free char *query = xasprintf("?rows=%u&columns=%u", size.ws_row, size.ws_col);
-    post(id, query, NULL, 0);
+    post(sender, query, NULL, 0);
 }
 
 static bool ends_escape(const char *typed, size_t length)
@@ -93,41 +92,69 @@ static bool ends_escape(const char *typed, size_t length)
     return !escape[matched];
 }
 
-__attribute__((noreturn)) static void send_input(const struct relay *relay, int id_pipe)
+__attribute__((noreturn)) static void send_input(const struct relay *relay, const struct sender *sender)
 {
     static char bytes[STREAM_WINDOW / 4];
-    char id[64] = "";
     sigset_t resizes;
     sigemptyset(&resizes);
     sigaddset(&resizes, SIGWINCH);
     sigprocmask(SIG_BLOCK, &resizes, NULL);
     struct pollfd waits[] = { { relay->in, POLLIN }, { relay->terminal ? signalfd(-1, &resizes, 0) : -1, POLLIN } };
-    if (read(id_pipe, id, sizeof id - 1) <= 0)
-        _exit(0);
     if (relay->terminal)
-        post_size(id, relay->in);
+        post_size(sender, relay->in);
     for (ssize_t got = 1; got > 0 || (got < 0 && (errno == EAGAIN || errno == EINTR));) {
         poll(waits, COUNT(waits), -1);
         if (waits[1].revents && read(waits[1].fd, bytes, sizeof(struct signalfd_siginfo)) > 0)
-            post_size(id, relay->in);
+            post_size(sender, relay->in);
         if (!waits[0].revents || (got = read(relay->in, bytes, sizeof bytes)) <= 0)
             continue;
         if (relay->terminal && ends_escape(bytes, (size_t)got))
-            end_both_directions();
-        post(id, "", bytes, (size_t)got);
+            end_both_directions(sender, &(struct err){ ERR_CONFLICT });
+        post(sender, "", bytes, (size_t)got);
     }
-    post(id, "?end=1", NULL, 0);
+    post(sender, "?end=1", NULL, 0);
     _exit(0);
+}
+
+static int start_sender(struct receiver *receiver, const char *id, struct err *err)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return err_sys(err, "make a pipe");
+    receiver->why_pipe = ends[0];
+    auto_close int write_end = ends[1];
+    pid_t parent = getpid();
+    receiver->sender = fork();
+    if (receiver->sender)
+        return receiver->sender < 0 ? err_sys(err, "start a process") : 0;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent)
+        _exit(0);
+    send_input(receiver->relay, &(struct sender){ id, write_end, client_detach() });
+}
+
+/* True when it had given up, and `why` is set. */
+static bool end_sender(const struct receiver *receiver, struct err *why)
+{
+    auto_close int why_pipe = receiver->why_pipe;
+    if (receiver->sender <= 0)
+        return false;
+    kill(receiver->sender, SIGKILL);
+    waitpid(receiver->sender, NULL, 0);
+    return read(why_pipe, why, sizeof *why) > 0;
 }
 
 static int take_opened(struct receiver *receiver, const struct frame *message, struct err *err)
 {
     auto_json json_t *place = json_loadb(message->payload, message->length, 0, NULL);
     const char *id = json_get_text(place, "id");
+    if (!id || receiver->sender)
+        return client_garbled(err);
+    if (start_sender(receiver, id, err) < 0)
+        return -1;
     if (receiver->relay->opened)
         receiver->relay->opened(place);
-    return !id || fs_write_all(receiver->id_pipe, id, strlen(id)) < 0 ? err_set(err, ERR_FATAL, "cannot send input")
-                                                                      : 0;
+    return 0;
 }
 
 static int take_message(struct receiver *receiver, const struct frame *message, struct err *err)
@@ -168,13 +195,15 @@ static int take_bytes(void *arg, const char *bytes, size_t length, struct err *e
     return found;
 }
 
-static int receive_output(const struct relay *relay, int id_pipe, struct err *err)
+int relay_run(const struct relay *relay, struct err *err)
 {
-    struct receiver receiver = { relay, .id_pipe = id_pipe };
+    struct receiver receiver = { relay, .why_pipe = -1 };
     auto_free char *path = run_path(relay->run, "/streams");
     auto_free char *body = json_dumps(relay->order, JSON_COMPACT);
     struct call call = { "POST", path, "application/json", body, strlen(body), .take = take_bytes, .arg = &receiver };
     int status = client_call(&call, err);
+    if (end_sender(&receiver, err))
+        status = -1;
     buf_free(&receiver.pending);
     auto_json json_t *last_word = receiver.last_word;
     if (!last_word)
@@ -182,29 +211,4 @@ static int receive_output(const struct relay *relay, int id_pipe, struct err *er
     if (json_get_text(last_word, "error"))
         return err_set(err, ERR_CONFLICT, "%s", json_get_text(last_word, "error"));
     return (int)clamp64(json_get_int(last_word, "exit_code"), 0, UINT8_MAX);
-}
-
-int relay_run(const struct relay *relay, struct err *err)
-{
-    int ends[2];
-    client_close();
-    fflush(NULL);
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return err_sys(err, "make a pipe");
-    auto_close int read_end = ends[0], write_end = ends[1];
-    /* Either direction may be the first to find the controller gone, and the status must be the same. */
-    sigaction(SIGTERM, &(struct sigaction){ .sa_handler = on_sender_gave_up }, NULL);
-    receiver_pid = getpid();
-    pid_t sender = fork();
-    if (sender < 0)
-        return err_sys(err, "start a process");
-    if (sender == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        close(write_end);
-        send_input(relay, read_end);
-    }
-    int status = receive_output(relay, write_end, err);
-    kill(sender, SIGKILL);
-    waitpid(sender, NULL, 0);
-    return status;
 }

@@ -14,7 +14,7 @@ struct relay {
     const char *run;
     const json_t *order;
     int in, out;
-    bool terminal;                       /* pass on resizes, and leave on Enter ~ . by a SIGTERM to this process */
+    bool terminal;                       /* pass on resizes, and leave on Enter ~ . as a failure without a message */
     void (*opened)(const json_t *place); /* may be NULL */
 };
 

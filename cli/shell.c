@@ -65,7 +65,7 @@ static int run_shell(const struct args *args)
         return status;
     if (in_mid_line)
         fputc('\n', stderr);
-    return fail(&err) == STATUS_USAGE ? STATUS_USAGE : STATUS_NOT_RUN;
+    return *err.msg && fail(&err) == STATUS_USAGE ? STATUS_USAGE : STATUS_NOT_RUN;
 }
 
 COMMAND(shell, .name = "shell", .group = GROUP_RUNS, .usage = "ID\nID -- COMMAND...",

@@ -208,6 +208,27 @@ def test_bad_requests_are_refused_with_the_cause(fleet):
     assert open_at_stop.wait(PATIENCE) == 125
 
 
+def test_input_that_cannot_be_sent_ends_the_stream_as_a_failure(fleet):
+    fleet.add_host()
+    fleet.apply()
+    run = start(fleet, "nc -ll -p 7777 -e sh -c 'echo hello; cat' & "
+                       f"until netstat -ltn | grep -q 7777; do sleep 0.1; done; {WAIT}")
+    shell = fleet.popen("shell", run, "--", "sh", "-c", "echo hello; cat", stdin=subprocess.PIPE)
+    _, address = forward(fleet, run, 7777)
+    with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])), PATIENCE) as connection:
+        assert shell.stdout.readline() == "hello\n" and connection.makefile().readline() == "hello\n"
+        # Output keeps its connection, and input has yet to make one.
+        hidden = (fleet.home / "spated.sock").rename(fleet.home / "hidden")
+        try:
+            print("lost", file=shell.stdin, flush=True)
+            assert shell.wait(PATIENCE) == 125 and shell.stderr.read().count("spate: ") == 1
+            connection.sendall(b"lost")
+            with pytest.raises(ConnectionResetError):
+                connection.recv(1)
+        finally:
+            hidden.rename(fleet.home / "spated.sock")
+
+
 @pytest.mark.soak
 def test_typing_keeps_a_quiet_job_alive_and_open_connections_do_not(fleet):
     fleet.add_cloud(pool={"ghost_timeout": "10s"})
