@@ -43,13 +43,6 @@ static void ask_for_events(struct request *request)
     history_events(controller.store, &filter, one_more, got_events, request);
 }
 
-static void found(struct request *request, struct run *run)
-{
-    struct listing *listing = request_kept(request);
-    TEXT_COPY(listing->run_id, run->id);
-    when_committed(request, ask_for_events);
-}
-
 static void list_events(struct request *request)
 {
     struct listing *listing = xcalloc(1, sizeof *listing);
@@ -58,7 +51,7 @@ static void list_events(struct request *request)
     if (arg_page(request, &listing->page, &err))
         reply_err(request, &err);
     else if (request_arg(request, "id"))
-        run_lookup(request, found);
+        run_lookup_stored(request, listing->run_id, ask_for_events);
     else
         when_committed(request, ask_for_events);
 }

@@ -1,5 +1,7 @@
 /* Finding a run and its rows, wherever they are. A run leaves the model before its last commit has ended, so the
  * database is asked only after that. */
+#include <string.h>
+
 #include "common/mem.h"
 #include "controller/api/runs.h"
 #include "controller/controller.h"
@@ -18,9 +20,22 @@ void run_clear(struct run *run)
 
 struct lookup {
     struct request *request;
+    /* Either `found`, or `id` and `then`. */
     void (*found)(struct request *request, struct run *run);
+    char *id;
+    void (*then)(struct request *request);
     bool again;
 };
+
+static void hand_over(const struct lookup *lookup, struct run *run)
+{
+    if (!lookup->id) {
+        lookup->found(lookup->request, run);
+        return;
+    }
+    memcpy(lookup->id, run->id, ID_TEXT);
+    when_committed(lookup->request, lookup->then);
+}
 
 static void ask_for_run(void *arg);
 
@@ -45,7 +60,7 @@ static void got_run(void *arg, json_t *rows, const struct err *err)
     }
     auto_run struct run ended;
     run_from_row(&ended, row);
-    lookup->found(lookup->request, live ? live : &ended);
+    hand_over(lookup, live ? live : &ended);
 }
 
 static void ask_for_run(void *arg)
@@ -55,19 +70,29 @@ static void ask_for_run(void *arg)
                      lookup);
 }
 
-void run_lookup(struct request *request, void (*found)(struct request *request, struct run *run))
+static void look_up(const struct lookup *wanted)
 {
-    struct run *live = map_get(&engine_model()->runs, request_arg(request, "id"));
+    struct run *live = map_get(&engine_model()->runs, request_arg(wanted->request, "id"));
     if (live) {
-        found(request, live);
+        hand_over(wanted, live);
         return;
     }
     struct lookup *lookup = xmalloc(sizeof *lookup);
-    *lookup = (struct lookup){ request, found };
+    *lookup = *wanted;
     if (store_is_up(controller.store))
         engine_after_commit(ask_for_run, lookup);
     else
         ask_for_run(lookup);
+}
+
+void run_lookup(struct request *request, void (*found)(struct request *request, struct run *run))
+{
+    look_up(&(struct lookup){ request, found });
+}
+
+void run_lookup_stored(struct request *request, char id[ID_TEXT], void (*then)(struct request *request))
+{
+    look_up(&(struct lookup){ request, .id = id, .then = then });
 }
 
 struct gathering {

@@ -60,13 +60,6 @@ static void ask(struct request *request)
     store_series(controller.store, &((struct question *)request_kept(request))->filter, got_series, request);
 }
 
-static void found(struct request *request, struct run *run)
-{
-    struct question *question = request_kept(request);
-    TEXT_COPY(question->run_id, run->id);
-    when_committed(request, ask);
-}
-
 static void get_metrics(struct request *request)
 {
     struct question *question = xcalloc(1, sizeof *question);
@@ -84,7 +77,7 @@ static void get_metrics(struct request *request)
     }
     /* One more than it gives, to tell whether there are more. */
     filter->limit = min64(POINTS_IN_ANSWER / max64(filter->points, 1), SERIES_IN_ANSWER) + 1;
-    run_lookup(request, found);
+    run_lookup_stored(request, question->run_id, ask);
 }
 
 API_ROUTES({ "GET", "/v1/runs/{id}/metrics", ROLE_VIEWER, get_metrics })

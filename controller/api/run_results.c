@@ -108,13 +108,6 @@ static void ask(struct request *request)
     store_results(controller.store, ((struct ranking *)request_kept(request))->run_id, got_results, request);
 }
 
-static void found(struct request *request, struct run *run)
-{
-    struct ranking *ranking = request_kept(request);
-    TEXT_COPY(ranking->run_id, run->id);
-    when_committed(request, ask);
-}
-
 static void get_results(struct request *request)
 {
     struct ranking *ranking = xmalloc(sizeof *ranking);
@@ -125,7 +118,7 @@ static void get_results(struct request *request)
         arg_int(request, "limit", 1, NEVER, &ranking->limit, &err))
         reply_err(request, &err);
     else
-        run_lookup(request, found);
+        run_lookup_stored(request, ranking->run_id, ask);
 }
 
 API_ROUTES({ "GET", "/v1/runs/{id}/results", ROLE_VIEWER, get_results })

@@ -9,6 +9,9 @@
 /* Finds the run that the path's {id} names, by id or as the latest of a name, else answers the request itself.
  * `found` may run inside the call. It borrows the run, whose `recipe` is NULL once the run has left the model. */
 void run_lookup(struct request *request, void (*found)(struct request *request, struct run *run));
+/* The same for a question to the database: it fills in `id`, which the request must keep, and is then as
+ * when_committed(). */
+void run_lookup_stored(struct request *request, char id[ID_TEXT], void (*then)(struct request *request));
 /* A run without its derived members. Declare it `auto_run`. */
 void run_from_row(struct run *run, const json_t *row);
 void run_clear(struct run *run);

@@ -21,23 +21,12 @@ static void describe(const struct task *task, struct entry entry, const char *ve
                   buf_text(&text));
 }
 
-int approximated(struct task *task, struct entry entry, const char *fmt, ...)
+int add_note(struct task *task, struct entry entry, const char *verdict, const char *fmt, ...)
 {
     struct err note;
     va_list args;
     va_start(args, fmt);
-    describe(task, entry, "approximated: ", &note, fmt, args);
-    va_end(args);
-    strings_add(task->notes, note.msg);
-    return 0;
-}
-
-int left_out(struct task *task, struct entry entry, const char *fmt, ...)
-{
-    struct err note;
-    va_list args;
-    va_start(args, fmt);
-    describe(task, entry, "left out: ", &note, fmt, args);
+    describe(task, entry, verdict, &note, fmt, args);
     va_end(args);
     strings_add(task->notes, note.msg);
     return 0;

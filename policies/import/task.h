@@ -33,9 +33,11 @@ int task_walk(struct task *task, const struct tree *map, const struct rule *rule
 /* Its value is NULL when the key is absent or null. */
 struct entry entry_of(const struct tree *map, const char *key);
 
-/* Both return 0. */
-int approximated(struct task *task, struct entry entry, const char *fmt, ...) __attribute__((format(printf, 3, 4)));
-int left_out(struct task *task, struct entry entry, const char *fmt, ...) __attribute__((format(printf, 3, 4)));
+/* Returns 0. */
+int add_note(struct task *task, struct entry entry, const char *verdict, const char *fmt, ...)
+    __attribute__((format(printf, 4, 5)));
+#define approximated(task, entry, ...) add_note(task, entry, "approximated: ", __VA_ARGS__)
+#define left_out(task, entry, ...) add_note(task, entry, "left out: ", __VA_ARGS__)
 /* Returns -1. */
 int cannot_convert(struct task *task, struct entry entry, const char *fmt, ...) __attribute__((format(printf, 3, 4)));
 /* The value's text; NULL, with the error set, for a list or map. */
