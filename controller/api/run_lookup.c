@@ -29,12 +29,12 @@ struct lookup {
 
 static void hand_over(const struct lookup *lookup, struct run *run)
 {
-    if (!lookup->id) {
+    if (lookup->id)
+        memcpy(lookup->id, run->id, ID_TEXT);
+    if (lookup->found)
         lookup->found(lookup->request, run);
-        return;
-    }
-    memcpy(lookup->id, run->id, ID_TEXT);
-    when_committed(lookup->request, lookup->then);
+    else
+        when_committed(lookup->request, lookup->then);
 }
 
 static void ask_for_run(void *arg);
