@@ -159,7 +159,8 @@ static const char *tree_in(const json_t *report, const char *key)
 static void on_report(const char *node_id, const json_t *report)
 {
     const struct rank *rank = rank_on(node_id, json_get_text(report, "job"));
-    const char *checkpoint = tree_in(report, "checkpoint");
+    /* Every rank goes on from the first one's, so the others' would only cost traffic. */
+    const char *checkpoint = rank && !rank->index ? tree_in(report, "checkpoint") : NULL;
     bool ended = rank && rank->state == RANK_COLLECTING && text_equal(json_get_text(report, "phase"), "ended");
     if (!rank || (!ended && !checkpoint))
         return;
