@@ -21,6 +21,7 @@
 
 struct getter {
     const char *route, *folder;
+    bool checkpoints;
     int root;           /* the folder, open */
     const char *within; /* of the tree at hand */
     struct map present; /* its entries that the folder has already, by path */
@@ -95,6 +96,19 @@ static int get_tree(struct getter *getter, struct cas *cas, const json_t *entry,
     return result;
 }
 
+/* While one task's checkpoint came, the next may have saved a newer one. */
+static int get_newest(struct getter *getter, struct cas *cas, const json_t *entry, struct err *err)
+{
+    auto_json json_t *listing = client_json("GET", getter->route, NULL, err);
+    size_t i;
+    const json_t *newest;
+    json_array_foreach(json_object_get(listing, "checkpoints"), i, newest)
+        if (json_get_text(newest, "tree") &&
+            text_equal(json_get_text(newest, "folder"), json_get_text(entry, "folder")))
+            entry = newest;
+    return listing ? get_tree(getter, cas, entry, err) : -1;
+}
+
 static int get_trees(struct getter *getter, const json_t *entries, struct err *err)
 {
     auto_free char *unfinished = xasprintf("%s/" UNFINISHED, getter->folder);
@@ -109,7 +123,7 @@ static int get_trees(struct getter *getter, const json_t *entries, struct err *e
     struct cas *cas = cas_open(unfinished, err);
     int result = cas ? 0 : -1;
     for (size_t i = 0; result == 0 && i < json_array_size(entries); i++)
-        result = get_tree(getter, cas, json_array_get(entries, i), err);
+        result = (i && getter->checkpoints ? get_newest : get_tree)(getter, cas, json_array_get(entries, i), err);
     cas_close(cas);
     return result < 0 ? -1 : fs_remove(unfinished, err);
 }
@@ -159,7 +173,9 @@ static int run_get(const struct args *args)
     if (!json_array_size(left))
         return STATUS_FAILED;
     auto_free char *route = run_path(id, "/files");
-    struct getter getter = { .route = route, .folder = args->count > 1 ? args->words[1] : id };
+    struct getter getter = { .route = route,
+                             .folder = args->count > 1 ? args->words[1] : id,
+                             .checkpoints = checkpoint };
     if (get_trees(&getter, left, &err) < 0)
         return fail(&err);
     if (args_has(args, "json")) {

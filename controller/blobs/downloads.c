@@ -6,6 +6,7 @@
  */
 #include <inttypes.h>
 
+#include "common/clock.h"
 #include "common/files/serve.h"
 #include "common/mem.h"
 #include "controller/api/http.h"
@@ -15,6 +16,8 @@
 #include "controller/blobs/upkeep.h"
 #include "controller/controller.h"
 #include "controller/store/files.h"
+
+#define UNDER_WAY_FOR (10 * MINUTE) /* after a download's last ask */
 
 struct download {
     struct request *request;
@@ -29,6 +32,8 @@ struct download {
     bool failed;
     struct err err;
 };
+
+static json_t *under_way; /* downloads of checkpoints, "RUN TREE": the steady time at which one counts as over */
 
 static void add_name(struct buf *folder, const char *name)
 {
@@ -159,6 +164,27 @@ static void answer(void *arg)
                        serve_from_store(download->store, &tree, &download->ask, &download->reply, &download->err) < 0;
 }
 
+/* A download that has begun may finish, or a job that saves often would never give up a large checkpoint. */
+static bool offers_checkpoint(const json_t *listing, const char *tree)
+{
+    ms_t now = clock_steady();
+    const char *old;
+    json_t *until;
+    void *next;
+    json_object_foreach_safe(under_way, next, old, until)
+        if (json_integer_value(until) < now)
+            json_object_del(under_way, old);
+    auto_free char *key = xasprintf("%s %s", json_get_text(listing, "id"), tree);
+    if (!json_any_has(json_object_get(listing, "checkpoints"), "tree", tree)) {
+        if (!json_object_get(under_way, key) || !blobs_hold(tree))
+            return false;
+        upkeep_pin_for(tree, UNDER_WAY_FOR);
+    }
+    under_way = under_way ? under_way : json_object();
+    json_set_int(under_way, key, now + UNDER_WAY_FOR);
+    return true;
+}
+
 static void start_answer(struct download *download)
 {
     size_t length;
@@ -166,8 +192,8 @@ static void start_answer(struct download *download)
     if (ask_parse(body, length, &download->ask, &download->err) < 0)
         reply_err(download->request, &download->err);
     else if (!json_any_has(json_object_get(download->listing, "outputs"), "tree", tree) &&
-             !json_any_has(json_object_get(download->listing, "checkpoints"), "tree", tree))
-        reply_fail(download->request, ERR_NOT_FOUND, "the run no longer has these files; list them again");
+             !offers_checkpoint(download->listing, tree))
+        reply_fail(download->request, ERR_NOT_FOUND, "the run has newer files, or no longer has these; try again");
     else
         worker_run(answer, on_worked, download);
 }
@@ -233,6 +259,13 @@ static void post_input(struct request *request)
 {
     look_up(request, start_input);
 }
+
+static void stop(void)
+{
+    json_decref(steal(under_way));
+}
+
+SERVICE(.name = "downloads", .stop = stop)
 
 API_ROUTES({ "GET", "/v1/runs/{id}/files", ROLE_VIEWER, get_files },
            { "POST", "/v1/runs/{id}/files", ROLE_MEMBER, post_files, .raw_body = true },

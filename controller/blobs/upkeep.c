@@ -54,9 +54,14 @@ void upkeep_soon(void)
     schedule(SETTLE);
 }
 
+void upkeep_pin_for(const char *tree, ms_t duration)
+{
+    json_set_int(upkeep.pins, tree, max64(json_get_int(upkeep.pins, tree), clock_steady() + duration));
+}
+
 void upkeep_pin(const char *tree)
 {
-    json_set_int(upkeep.pins, tree, clock_steady() + PINNED_FOR);
+    upkeep_pin_for(tree, PINNED_FOR);
 }
 
 void upkeep_unpin(const char *tree)
