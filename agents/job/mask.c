@@ -5,25 +5,26 @@
 #include "common/mem.h"
 
 enum { LONG_LINE = 8 };
+#define BLANKS " \t\r\n"
 
-static void add_word(struct mask *mask, const char *text, size_t length)
+/* Without the blanks at its end, which a shell or a program would drop. */
+static void add_word(struct mask *mask, const char *text, size_t length, size_t shortest)
 {
+    while (length && strchr(BLANKS, text[length - 1]))
+        length--;
     auto_free char *word = xstrndup(text, length);
-    if (length && !strings_has(&mask->secrets, word))
+    if (length >= shortest && !strings_has(&mask->secrets, word))
         strings_add(&mask->secrets, word);
 }
 
 void mask_add_secret(struct mask *mask, const char *secret)
 {
-    size_t whole = strlen(secret);
-    while (whole && (secret[whole - 1] == '\n' || secret[whole - 1] == '\r'))
-        whole--;
-    add_word(mask, secret, whole);
+    secret += strspn(secret, BLANKS);
+    add_word(mask, secret, strlen(secret), 1);
     for (const char *line = secret; *line;) {
-        line += strspn(line, " \t\r\n");
+        line += strspn(line, BLANKS);
         size_t length = strcspn(line, "\r\n");
-        if (length >= LONG_LINE)
-            add_word(mask, line, length);
+        add_word(mask, line, length, LONG_LINE);
         line += length;
     }
 }

@@ -35,6 +35,14 @@ static void masks_whole_overlapping_and_multi_line_secrets(void **state)
     assert_string_equal(out, "*** ****** ***, *** abc");
 }
 
+/* `echo $TOKEN` and strip() drop the blanks that were pasted with a value. */
+static void masks_a_secret_without_the_blanks_around_it(void **state)
+{
+    const char *const secrets[] = { "hf_token_1 ", " pin7\t", "first line \t\r\n  second line \nend", " ", NULL };
+    auto_free char *out = masked_in_pieces(secrets, "hf_token_1,pin7,second line,first line, end", NULL);
+    assert_string_equal(out, "***,***,***,***, end");
+}
+
 static void random_word(char *word, size_t length, unsigned *seed)
 {
     for (size_t i = 0; i < length; i++)
@@ -90,6 +98,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(masks_whole_overlapping_and_multi_line_secrets),
+        cmocka_unit_test(masks_a_secret_without_the_blanks_around_it),
         cmocka_unit_test(masking_does_not_depend_on_where_the_stream_is_cut),
         cmocka_unit_test(reads_metric_lines_as_python_writes_them),
     };
