@@ -102,7 +102,7 @@ static bool path_matches(char *const *parts, const char *path)
     return !*parts;
 }
 
-bool ignore_matches(const struct ignore *ignore, const char *path, bool is_folder)
+static const struct ignore_rule *last_match(const struct ignore *ignore, const char *path, bool is_folder)
 {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
     for (size_t i = ignore->count; i-- > 0;) {
@@ -111,7 +111,18 @@ bool ignore_matches(const struct ignore *ignore, const char *path, bool is_folde
             continue;
         if (rule->anchored ? path_matches(rule->parts.items, path + rule->base)
                            : name_matches(rule->parts.items[0], name))
-            return !rule->negated;
+            return rule;
     }
-    return false;
+    return NULL;
+}
+
+bool ignore_matches(const struct ignore *ignore, const char *path, bool is_folder)
+{
+    const struct ignore_rule *rule = last_match(ignore, path, is_folder);
+    return rule && !rule->negated;
+}
+
+bool ignore_mentions(const struct ignore *ignore, const char *path, bool is_folder)
+{
+    return last_match(ignore, path, is_folder) != NULL;
 }

@@ -19,9 +19,9 @@ struct walker {
     walk_fn *visit;
     void *arg;
     struct strings paths;
-    struct ignore ignore;
-    struct buf path; /* from the top of the git repository */
-    size_t root;     /* where the tree's own paths start in it */
+    struct ignore git, spate; /* the latter wins */
+    struct buf path;          /* from the top of the git repository */
+    size_t root;              /* where the tree's own paths start in it */
 };
 
 /* A folder on the way to a listed path. It is visited only once something in it is. */
@@ -52,7 +52,7 @@ static void read_rules(struct walker *walker, int folder, const char *name, size
     auto_buf struct buf text = { 0 };
     for (ssize_t got; fd >= 0 && text.len < IGNORE_FILE_MAX && (got = read(fd, buf_room(&text, 4096), 4096)) > 0;)
         buf_grew(&text, (size_t)got);
-    ignore_add(&walker->ignore, buf_text(&text), base);
+    ignore_add(text_ends(name, ".spateignore") ? &walker->spate : &walker->git, buf_text(&text), base);
 }
 
 /* A workdir below the top of a repository also obeys the rules above it. */
@@ -72,7 +72,9 @@ static void read_outer_rules(struct walker *walker)
     read_rules(walker, AT_FDCWD, exclude, 0);
     for (size_t end = top; real[end]; end += 1 + strcspn(real + end + 1, "/")) {
         auto_free char *file = xasprintf("%.*s/.gitignore", (int)end, real);
+        auto_free char *own = xasprintf("%.*s/.spateignore", (int)end, real);
         read_rules(walker, AT_FDCWD, file, end - top);
+        read_rules(walker, AT_FDCWD, own, end - top);
     }
     if (real[top])
         buf_printf(&walker->path, "%s/", real + top + 1);
@@ -139,7 +141,8 @@ static int walk_entry(struct walker *walker, int folder, const char *name, struc
     if (fstatat(folder, name, &found.status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : err_sys(err, "read %s", found.path);
     mode_t mode = found.status.st_mode;
-    if (ignore_matches(&walker->ignore, walker->path.data, S_ISDIR(mode)))
+    bool overruled = ignore_mentions(&walker->spate, walker->path.data, S_ISDIR(mode));
+    if (ignore_matches(overruled ? &walker->spate : &walker->git, walker->path.data, S_ISDIR(mode)))
         return 0;
     if (parent->depth >= TREE_DEPTH_MAX || walker->path.len - walker->root >= PATH_MAX)
         return err_set(err, ERR_INVALID, "the path %.100s... has more than %d levels or %d bytes", found.path,
@@ -183,7 +186,7 @@ static int walk_folder(struct walker *walker, int fd, struct level *level, struc
     auto_buf struct buf text = { 0 };
     auto_free char **names = read_names(listing, &text);
     int result = names ? 0 : err_sys(err, "read %s", own_path(walker));
-    size_t length = walker->path.len, rules = walker->ignore.count;
+    size_t length = walker->path.len, git_rules = walker->git.count, spate_rules = walker->spate.count;
     for (size_t i = 0; names && walker->options->gitignore && names[i]; i++)
         if (text_equal(names[i], ".gitignore") || text_equal(names[i], ".spateignore"))
             read_rules(walker, fd, names[i], length);
@@ -191,7 +194,8 @@ static int walk_folder(struct walker *walker, int fd, struct level *level, struc
         result = walk_entry(walker, fd, names[i], level, err);
         cut_path(walker, length);
     }
-    ignore_drop(&walker->ignore, rules);
+    ignore_drop(&walker->git, git_rules);
+    ignore_drop(&walker->spate, spate_rules);
     closedir(listing);
     return result;
 }
@@ -237,7 +241,8 @@ int walk(const struct snapshot_options *options, walk_fn *visit, void *arg, stru
     struct walker walker = { .options = options, .visit = visit, .arg = arg };
     int result = walk_from_top(&walker, err);
     strings_free(&walker.paths);
-    ignore_drop(&walker.ignore, 0);
+    ignore_drop(&walker.git, 0);
+    ignore_drop(&walker.spate, 0);
     buf_free(&walker.path);
     return result;
 }

@@ -191,6 +191,21 @@ static void ignore_files_nest(void **state)
                  ".spateignore only-here sub sub/.gitignore sub/keep.log top z");
 }
 
+static void a_spateignore_wins_wherever_the_files_lie(void **state)
+{
+    put_text(".git/HEAD", "");
+    put_text(".spateignore", "*.env\n");
+    put_text("app/.spateignore", "!weights.bin\n*.csv\n");
+    put_text("app/sub/.gitignore", "*.bin\n!rows.csv\n!keys.env\n");
+    put_text("app/sub/.spateignore", "!small.csv\n");
+    static const char *const files[] = { "app/sub/weights.bin", "app/sub/other.bin", "app/sub/rows.csv",
+                                         "app/sub/small.csv",   "app/sub/keys.env",  "app/z/small.csv" };
+    for (size_t i = 0; i < COUNT(files); i++)
+        put_text(files[i], "x");
+    assert_lists((struct snapshot_options){ .folder = "app", .gitignore = true },
+                 ".spateignore sub sub/.gitignore sub/.spateignore sub/small.csv sub/weights.bin z");
+}
+
 static void the_cache_spares_reading_until_a_file_changes(void **state)
 {
     put_text("in/file", "one");
@@ -302,6 +317,7 @@ int main(void)
         scratch_test(listed_paths_are_picked),
         scratch_test(ignore_rules_are_those_of_git),
         scratch_test(ignore_files_nest),
+        scratch_test(a_spateignore_wins_wherever_the_files_lie),
         scratch_test(the_cache_spares_reading_until_a_file_changes),
         scratch_test(a_snapshot_knows_when_it_was_disturbed),
         scratch_test(joined_trees_keep_to_their_folders),
