@@ -49,6 +49,8 @@ static const char *misfit(const struct need *need, const struct choice *choice)
     if (!why && need->image && !starts_sshd_if_needed(choice->account->spec, need->image))
         return "it runs only images that start sshd: the provider's own, or the one that its `image` in the fleet file "
                "names";
+    if (!why && task_step(need->task)->registry_secret && choice->account->cloud->rents_containers)
+        return "it runs only public images, and the run has a `registry_secret`";
     if (!why && need->nodes > 1 && !choice->account->cloud->private_network)
         return "this provider has no private network, which a run on several nodes needs";
     const struct node *beside = need->beside;

@@ -174,6 +174,7 @@ static void what_nothing_can_run_is_refused_with_its_cause(void **state)
         { "resources: {gpus: T4}", "the pool's `regions` leave it out" },
         { "resources: {gpus: H200}", "more than the pool's max_price" },
         { "resources: {gpus: V100}", "only images that start sshd" },
+        { "resources: {gpus: V100}\nimage: runpod/own\nregistry_secret: LOGIN", "only public images" },
         { "resources: {gpus: 1, arch: arm64}", "it is not arm64" },
         { GPU "require: {residency: eu}", "lacks a label" },
         { GPU "estimate: 10h\nmax_cost: $5", "cannot pay for this run" },
