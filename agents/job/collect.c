@@ -138,6 +138,7 @@ static json_t *copy_outputs(void *arg)
     const json_t *path;
     json_array_foreach(json_object_get(job.order, "outputs"), i, path)
         strings_add(&paths, json_string_value(path));
+    data_withdraw_inputs();
     return store_snapshot((struct snapshot_options){ .paths = &paths, .final = true }, NULL);
 }
 

@@ -1,6 +1,7 @@
 /* Fills the working folder: the code, the checkpoint to go on from, and the inputs. */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -71,6 +72,34 @@ static int place_input(const char *path, const char *source, struct err *err)
     else
         made = mknodat(folder, name, S_IFREG | 0644, 0);
     return made < 0 ? err_sys(err, "make its place in the working folder") : 0;
+}
+
+/* A process job can put a file of its own in the place of the link. */
+static void remove_stand_in(int work, const char *path, const char *source)
+{
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    auto_free char *parent = xstrndup(path, slash ? (size_t)(slash - path) : 0);
+    auto_close int folder = open_beneath(work, parent, false);
+    struct stat info;
+    char target[PATH_MAX] = "";
+    if (folder < 0 || fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) < 0)
+        return;
+    bool stands_in = order_wants_container(job.order)
+                         ? S_ISDIR(info.st_mode) || !info.st_size
+                         : readlinkat(folder, name, target, sizeof target - 1) > 0 && text_equal(target, source);
+    if (stands_in)
+        unlinkat(folder, name, S_ISDIR(info.st_mode) ? AT_REMOVEDIR : 0);
+}
+
+void data_withdraw_inputs(void)
+{
+    auto_close int work = open(job.work, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (size_t i = 0; i < json_array_size(inputs()); i++) {
+        auto_free char *path = tree_path_clean(json_get_text(json_array_get(inputs(), i), "path"));
+        auto_free char *source = data_input_source(i);
+        if (path)
+            remove_stand_in(work, path, source);
+    }
 }
 
 static int prepare_input(struct cas *store, size_t index, json_t *facts, struct err *err)

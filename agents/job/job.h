@@ -89,6 +89,8 @@ void data_take_pulled(const json_t *message);
 /* Where the input with that index lies on the host. The caller frees it. */
 char *data_input_source(size_t index);
 bool data_is_slow(void);
+/* Removes the mount points or links of the inputs, which would pass for empty or dangling outputs. */
+void data_withdraw_inputs(void);
 
 /* collect.c */
 void checkpoint_settled(const char *state);

@@ -73,6 +73,20 @@ def test_local_inputs_are_read_only_and_a_rerun_gets_the_same(fleet):
     assert "not a source" in refusal(fleet, "gs://bucket/key")
 
 
+@pytest.mark.parametrize("runtime", ["podman", "none"])
+def test_an_input_is_never_an_output(fleet, runtime):
+    fleet.add_host(runtime=runtime)
+    fleet.apply()
+    fleet.write("train.csv", "rows\n")
+    fleet.write("set/rows", "rows\n")
+    inputs = {"train.csv": "train.csv", "out/base": "set", "out/first.csv": "train.csv"}
+    run = fleet.submit("cat train.csv >scores.csv; : >out/done", inputs=inputs, outputs=["*.csv", "out"])
+    fleet.wait_run(run, "succeeded")
+    fleet.spate("get", run, ".")
+    assert [(fleet.work / name).read_text() for name in ("train.csv", "scores.csv")] == ["rows\n"] * 2
+    assert [path.name for path in (fleet.work / "out").iterdir()] == ["done"]
+
+
 def test_a_servers_folder_reaches_another_node_but_only_under_host_paths(fleet):
     server = fleet.add_host("keeper", runtime="none", entry={"host_paths": ["/mnt/data"], "labels": {"is": "keeper"}})
     fleet.add_host("worker", runtime="none", entry={"labels": {"is": "worker"}})
