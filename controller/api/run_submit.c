@@ -53,7 +53,7 @@ static int check_needs(const struct order *order, const struct request *request,
         return -1;
     if (order->code && !blobs_hold(order->code))
         return err_set(err, ERR_CONFLICT, "the controller does not hold the run's workdir: submit it anew");
-    if (inputs_check(order->spec, order->lineage, err))
+    if (inputs_check(order->spec, order->lineage, json_get_bool(request_json(request), "dry_run"), err))
         return -1;
     return secrets_check_run(order->spec, request_user(request), err);
 }

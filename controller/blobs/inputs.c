@@ -38,7 +38,7 @@ const char *input_host_root(const struct source *source, struct err *err)
     return NULL;
 }
 
-static int check_source(const char *text, const json_t *lineage, struct err *err)
+static int check_source(const char *text, const json_t *lineage, bool dry_run, struct err *err)
 {
     auto_source struct source source = source_parse(text);
     auto_free char *own = source.kind == SOURCE_S3 ? bucket_root() : NULL;
@@ -53,15 +53,50 @@ static int check_source(const char *text, const json_t *lineage, struct err *err
         return 0;
     if (pinned)
         return err_set(err, ERR_NOT_FOUND, "its files are no longer stored; submit the run file again");
-    return err_set(err, ERR_INVALID, "its files were not sent; `spate run` does that");
+    return dry_run ? 0 : err_set(err, ERR_INVALID, "its files were not sent; `spate run` does that");
 }
 
-int inputs_check(const struct run_spec *spec, const json_t *lineage, struct err *err)
+/* Refuses a path below an input; and the input's own, when `length` counts the final NUL. */
+static int check_outside(const struct map *inputs, const char *path, size_t length, struct err *err)
+{
+    auto_free char *start = xstrdup(path);
+    for (size_t end = 0; end < length; end++) {
+        if (path[end] && path[end] != '/')
+            continue;
+        start[end] = '\0';
+        if (map_get(inputs, start))
+            return err_set(err, ERR_INVALID,
+                           "`%.100s` lies in the input `%.100s`, which is read-only; give it another path", path,
+                           start);
+        start[end] = path[end];
+    }
+    return 0;
+}
+
+static int check_places(const struct step_spec *step, struct err *err)
+{
+    const struct pair *first = step->inputs.items;
+    struct map inputs = { 0 };
+    for (size_t i = 0; i < step->inputs.count; i++)
+        map_put(&inputs, first[i].name, "");
+    int status = 0;
+    if (step->checkpoint && check_outside(&inputs, step->checkpoint, strlen(step->checkpoint) + 1, err) < 0)
+        status = err_wrap(err, "checkpoint");
+    for (size_t i = 0; i < step->inputs.count && status == 0; i++)
+        if (check_outside(&inputs, first[i].name, strlen(first[i].name), err) < 0)
+            status = err_wrap(err, "inputs");
+    map_free(&inputs);
+    return status;
+}
+
+int inputs_check(const struct run_spec *spec, const json_t *lineage, bool dry_run, struct err *err)
 {
     for (size_t i = 0; i < spec->steps.count; i++) {
         const struct pairs *inputs = &spec->steps.items[i].inputs;
+        if (check_places(&spec->steps.items[i], err) < 0)
+            return -1;
         for (size_t k = 0; k < inputs->count; k++)
-            if (check_source(inputs->items[k].value, lineage, err) < 0)
+            if (check_source(inputs->items[k].value, lineage, dry_run, err) < 0)
                 return err_wrap(err, "the input %s", inputs->items[k].value);
     }
     return 0;
@@ -86,7 +121,7 @@ static int complete_start(const struct rank *rank, json_t *order, struct err *er
     const struct task *task = rank->attempt->task;
     const struct pairs *inputs = &task_step(task)->inputs;
     for (size_t i = 0; i < inputs->count; i++) {
-        if (check_source(inputs->items[i].value, task->run->lineage, err) < 0)
+        if (check_source(inputs->items[i].value, task->run->lineage, false, err) < 0)
             return err_wrap(err, "the input %s", inputs->items[i].value);
         json_array_append_new(json_list_at(order, "inputs"), order_entry(&inputs->items[i], task->run->lineage));
     }

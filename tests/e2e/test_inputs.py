@@ -87,6 +87,22 @@ def test_an_input_is_never_an_output(fleet, runtime):
     assert [path.name for path in (fleet.work / "out").iterdir()] == ["done"]
 
 
+def test_a_dry_run_needs_no_files_and_nothing_may_lie_inside_an_input(fleet):
+    fleet.add_host(runtime="none")
+    fleet.apply()
+    fleet.write("set/rows", "rows\n")
+
+    def dry_run(status, **fields):
+        return fleet.spate("run", "--dry-run", fleet.write("run.yaml", {"run": "true"} | fields), status=status)
+
+    assert "best" in dry_run(0, inputs={"d": "set", "d2": "run:earlier", "ck/base": "set"}, checkpoint="ck").stdout
+    assert "no server" in dry_run(125, inputs={"d": "nobody:/set"}).stderr
+    for fields in [{"inputs": {"a/d/e/f": "set", "a/d": "set"}}, {"inputs": {"a/d": "set"}, "checkpoint": "a/d"},
+                   {"inputs": {"a/d": "set"}, "checkpoint": "a/d/ck"}]:
+        assert "the input `a/d`, which is read-only" in dry_run(125, **fields).stderr
+    assert "read-only" in fleet.spate("run", "-d", "run.yaml", status=125).stderr
+
+
 def test_a_servers_folder_reaches_another_node_but_only_under_host_paths(fleet):
     server = fleet.add_host("keeper", runtime="none", entry={"host_paths": ["/mnt/data"], "labels": {"is": "keeper"}})
     fleet.add_host("worker", runtime="none", entry={"labels": {"is": "worker"}})
