@@ -27,14 +27,19 @@ static void add_list(struct grid *grid, const char *title, struct buf *list)
     buf_free(list);
 }
 
-static void add_pairs(struct grid *grid, const char *title, json_t *pairs)
+static void list_pairs(struct buf *list, json_t *pairs)
 {
-    struct buf list = { 0 };
     const char *name;
     json_t *value;
     json_object_foreach(pairs, name, value)
         if (json_is_string(value))
-            add_phrase(&list, "%s=%s", name, json_string_value(value));
+            add_phrase(list, "%s=%s", name, json_string_value(value));
+}
+
+static void add_pairs(struct grid *grid, const char *title, json_t *pairs)
+{
+    struct buf list = { 0 };
+    list_pairs(&list, pairs);
     add_list(grid, title, &list);
 }
 
@@ -144,10 +149,38 @@ static void add_request(struct grid *grid, const json_t *spec)
     add_pairs(grid, "Labels", json_object_get(spec, "labels"));
 }
 
-static void add_lineage(struct grid *grid, const json_t *lineage)
+/* For each step of a pipeline, a line with what its last attempt to get that far had under `key`. False without any. */
+static bool add_by_step(struct grid *grid, const char *title, const json_t *run, const char *key)
 {
+    auto_json json_t *by_step = json_object();
+    json_t *attempt, *value;
+    size_t i;
+    json_array_foreach(json_object_get(run, "attempts"), i, attempt) {
+        const json_t *task = json_array_get(json_object_get(run, "tasks"), (size_t)json_get_int(attempt, "task"));
+        value = json_object_get(json_array_get(json_object_get(attempt, "ranks"), 0), key);
+        if (json_get_text(task, "step") && (json_is_string(value) || json_object_size(value)))
+            json_object_set(by_step, json_get_text(task, "step"), value);
+    }
+    const char *step;
+    size_t shown = 0;
+    json_object_foreach(by_step, step, value) {
+        auto_buf struct buf list = { 0 };
+        list_pairs(&list, value);
+        auto_free char *line =
+            xasprintf("%s: %s", step, json_is_string(value) ? json_string_value(value) : buf_text(&list));
+        if (shown <= ROWS_SHOWN)
+            add_line(grid, shown ? "" : title, shown < ROWS_SHOWN ? line : "...");
+        shown++;
+    }
+    return shown > 0;
+}
+
+static void add_lineage(struct grid *grid, const json_t *run)
+{
+    const json_t *lineage = json_object_get(run, "lineage");
     struct buf text = { 0 };
-    add_line(grid, "Image digest", text_at(lineage, "image_digest"));
+    if (!add_by_step(grid, "Image digest", run, "image_digest"))
+        add_line(grid, "Image digest", text_at(lineage, "image_digest"));
     add_line(grid, "Code", text_at(lineage, "code"));
     buf_puts(&text, text_at(lineage, "git_commit"));
     if (is_set(lineage, "git_branch"))
@@ -155,7 +188,8 @@ static void add_lineage(struct grid *grid, const json_t *lineage)
     if (json_get_bool(lineage, "git_dirty"))
         add_phrase(&text, "with uncommitted changes");
     add_list(grid, "Git commit", &text);
-    add_pairs(grid, "Inputs", json_object_get(lineage, "inputs"));
+    if (!add_by_step(grid, "Inputs", run, "inputs"))
+        add_pairs(grid, "Inputs", json_object_get(lineage, "inputs"));
     add_line(grid, "Schedule", text_at(lineage, "schedule"));
     add_line(grid, "Rerun of", text_at(lineage, "rerun_of"));
     buf_printf(&text, "revision %s", show_int(json_get_int(lineage, "policy_revision")).text);
@@ -233,7 +267,7 @@ static void print_run(const json_t *run)
     add_cost(&grid, run);
     add_metrics(&grid, json_object_get(run, "tasks"));
     add_request(&grid, json_object_get(run, "spec"));
-    add_lineage(&grid, json_object_get(run, "lineage"));
+    add_lineage(&grid, run);
     add_outputs(&grid, run);
     grid_print(&grid);
     const json_t *first = json_array_get(json_object_get(run, "tasks"), 0);

@@ -103,6 +103,17 @@ def test_a_dry_run_needs_no_files_and_nothing_may_lie_inside_an_input(fleet):
     assert "read-only" in fleet.spate("run", "-d", "run.yaml", status=125).stderr
 
 
+def test_show_prints_what_each_step_read(fleet):
+    fleet.add_host(runtime="none")
+    fleet.apply()
+    steps = {name: {"inputs": {"data": fleet.write(name, name)}} for name in ("prepare", "train")}
+    run = fleet.wait_run(fleet.submit("true", steps=steps | {"report": {"needs": list(steps)}}), "succeeded")
+    shown = fleet.spate("show", run["id"]).stdout
+    read = {attempt["title"]: attempt["ranks"][0]["inputs"] for attempt in run["attempts"]}
+    for name in steps:
+        assert f"{name}: data={read[name]['data']}" in shown
+
+
 def test_a_servers_folder_reaches_another_node_but_only_under_host_paths(fleet):
     server = fleet.add_host("keeper", runtime="none", entry={"host_paths": ["/mnt/data"], "labels": {"is": "keeper"}})
     fleet.add_host("worker", runtime="none", entry={"labels": {"is": "worker"}})
