@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/sendfile.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -118,6 +119,31 @@ json_t *errand_store(void *order)
     return result < 0 ? json_pack("{so}", "error", json_text(err.msg)) : NULL;
 }
 
+static int64_t bytes_at(const struct snapshot_options *options)
+{
+    struct stat status;
+    struct folder_state state;
+    struct err unread;
+    if (stat(options->folder, &status) == 0 && S_ISREG(status.st_mode))
+        return status.st_size;
+    return folder_state(options, &state, &unread) == 0 ? state.bytes : 0;
+}
+
+/* How much of it the cache lacks is known only once it is read, so room is made after a first try. */
+static int snapshot_with_room(const struct snapshot_options *options, struct snapshot *snapshot, struct err *err)
+{
+    int result = snapshot_file_or_folder(options, snapshot, err);
+    if (result == 0 || err->kind != ERR_NO_SPACE)
+        return result;
+    int64_t bytes = bytes_at(options);
+    desk_make_room(options->store, bytes, err);
+    result = snapshot_file_or_folder(options, snapshot, err);
+    if (result == 0 || err->kind != ERR_NO_SPACE)
+        return result;
+    return err_set(err, ERR_NO_SPACE, "the server's cache has no room for a copy of %s (%s)", options->folder,
+                   show_size(bytes).text);
+}
+
 static int snapshot_path(struct cas *store, const char *root, const char *path, struct hash *tree, struct err *err)
 {
     auto_free char *real_root = realpath(root, NULL), *real = real_root ? realpath(path, NULL) : NULL;
@@ -133,7 +159,7 @@ static int snapshot_path(struct cas *store, const char *root, const char *path, 
     struct snapshot_options options = { .folder = real, .cache = cache, .store = store };
     for (int tries = 0; tries < TRIES; tries++) {
         struct snapshot snapshot;
-        if (snapshot_file_or_folder(&options, &snapshot, err) < 0)
+        if (snapshot_with_room(&options, &snapshot, err) < 0)
             return -1;
         *tree = snapshot.tree.name;
         tree_free(&snapshot.tree);

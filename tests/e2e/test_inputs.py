@@ -114,6 +114,23 @@ def test_show_prints_what_each_step_read(fleet):
         assert f"{name}: data={read[name]['data']}" in shown
 
 
+def test_a_server_makes_room_for_the_copy_of_its_own_folder(fleet):
+    server = fleet.add_host("keeper", runtime="none", user="ml", disk="96m", entry={"host_paths": ["/shared"]})
+    fleet.apply()
+    free = int(server.run("echo $(( $(stat -f -c '%a * %S' /) ))"))
+
+    def submit(name, share):
+        fleet.wait(lambda: not [*node_folder(server).glob("jobs/*"), *node_folder(server).glob("trash/*")], "no job")
+        with open(fleet.shared / name, "wb") as file:
+            file.write(name.encode())
+            file.truncate(int(free * share))
+        return fleet.submit("true", inputs={"x": f"keeper:/shared/{name}"})
+
+    for name in ("old", "new"):
+        fleet.wait_run(submit(name, 0.55), "succeeded")
+    assert "no room for a copy" in fleet.wait_run(submit("huge", 1.2), "failed")["detail"]
+
+
 def test_a_servers_folder_reaches_another_node_but_only_under_host_paths(fleet):
     server = fleet.add_host("keeper", runtime="none", entry={"host_paths": ["/mnt/data"], "labels": {"is": "keeper"}})
     fleet.add_host("worker", runtime="none", entry={"labels": {"is": "worker"}})
