@@ -104,8 +104,14 @@ static int make_file(struct unpacker *unpacker, int folder, const char *name, co
         linkat(objects, entry->hash, folder, name, 0) == 0)
         return 0;
     auto_close int to = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (to < 0 || copy_bytes(from, to, entry->size) < 0)
+    if (to < 0)
         return -1;
+    if (copy_bytes(from, to, entry->size) < 0) {
+        int cause = errno;
+        unlinkat(folder, name, 0); /* half a file would pass for the whole */
+        errno = cause;
+        return -1;
+    }
     fchmod(to, mode); /* some file systems have no modes */
     return 0;
 }

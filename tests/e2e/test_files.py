@@ -30,11 +30,13 @@ def checkpoints(fleet, run):
 
 def wait_saved(fleet, run, content):
     """Until the newest checkpoint on the controller has a file with that content."""
+    name = hashlib.sha256(content).hexdigest().encode()
+
     def saved():
         manifests = [fleet.home / "blobs/objects" / tree for tree in checkpoints(fleet, run) if tree]
-        return any(hashlib.sha256(content).hexdigest().encode() in path.read_bytes() for path in manifests)
+        return any(name in path.read_bytes() for path in manifests)
 
-    fleet.wait(saved, f"a checkpoint with {content}")
+    fleet.wait(saved, f"a checkpoint with {content[:40]}")
 
 
 def test_a_folder_goes_there_and_back_and_only_changes_travel(fleet):
@@ -279,3 +281,18 @@ def test_get_resumes(fleet):
     (drafts / hashlib.sha256(content).hexdigest()).write_bytes(content[:4 * MIB])
     assert fleet.json("get", run, "out")["moved"] == 2 * MIB
     assert (fleet.work / "out/model").read_bytes() == content
+
+
+def test_get_leaves_no_half_file_on_a_full_disk(fleet):
+    fleet.add_host(runtime="none")
+    fleet.apply()
+    run = fleet.submit(f"head -c {3 * MIB} /dev/zero | tee best > last", outputs=["best", "last"])
+    fleet.wait_run(run, "succeeded")
+    small = fleet.work / "small"
+    small.mkdir()
+    mount_tmpfs(small, "4m")
+    try:
+        assert "No space" in fleet.spate("get", run, "small", status=1).stderr
+        assert os.listdir(small) == [".spate-get"]
+    finally:
+        unmount(small)
