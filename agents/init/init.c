@@ -156,7 +156,8 @@ static void start_script(const char *name)
     init.in_setup = text_equal(name, "setup");
     const char *checkpoint = json_get_text(init.launch, "checkpoint");
     if (checkpoint && !init.in_setup)
-        settle_start(json_get_text(init.launch, "folder"), checkpoint, launch_has("reclaim") ? make_readable : NULL);
+        settle_start(json_get_text(init.launch, "folder"), checkpoint,
+                     json_object_get(init.launch, "checkpoint_without"), launch_has("reclaim") ? make_readable : NULL);
     init.script = process_fork(name, (int[]){ -1, STDOUT_FILENO, STDOUT_FILENO }, 3);
     if (init.script == 0)
         exec_script(shell, name);

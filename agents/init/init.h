@@ -8,7 +8,8 @@
  * To the init:
  *   launch   folder, door, setup?, run, env {}, checkpoint?, container, reclaim (give files back to the agent's user),
  *            user? {uid, gid, home}, cgroup (it has one of its own), memory? (a cap that no cgroup enforces), gentle,
- *            idle_group (enter it), reserve_millicpus?, sample_ms, grace_ms. Always first.
+ *            idle_group (enter it), reserve_millicpus?, sample_ms, grace_ms, checkpoint_without [paths in
+ *            the checkpoint folder that are no part of it]. Always first.
  *   stop     grace_ms
  *   pace     level, disk_bytes_per_s
  * From the init:
@@ -54,7 +55,7 @@ struct usage job_usage(bool own_cgroup);
 bool cgroup_saw_oom(void);
 
 /* settle.c: watches the checkpoint folder. `prepare` makes its files readable for the agent. */
-void settle_start(const char *folder, const char *within, void (*prepare)(const char *path));
+void settle_start(const char *folder, const char *within, const json_t *without, void (*prepare)(const char *path));
 /* Announces nothing more: a file that a dying process closes is not finished. */
 void settle_end(void);
 /* Call it with the job held still, just before it gets SIGTERM. */

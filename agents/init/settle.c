@@ -15,6 +15,7 @@
 
 static struct {
     struct snapshot_options where;
+    struct strings without;
     char *path;
     void (*prepare)(const char *path);
     struct folder_state seen;
@@ -88,10 +89,12 @@ static void on_tick(void *arg)
                 on_tick, NULL);
 }
 
-void settle_start(const char *folder, const char *within, void (*prepare)(const char *path))
+void settle_start(const char *folder, const char *within, const json_t *without, void (*prepare)(const char *path))
 {
     struct err err;
-    settle.where = (struct snapshot_options){ .folder = folder, .within = within };
+    for (size_t i = 0; i < json_array_size(without); i++)
+        strings_add(&settle.without, json_string_value(json_array_get(without, i)));
+    settle.where = (struct snapshot_options){ .folder = folder, .within = within, .without = &settle.without };
     settle.path = within[0] ? xasprintf("%s/%s", folder, within) : xstrdup(folder);
     settle.prepare = prepare;
     settle.rhythm.changed_at = settle.calm_at = clock_steady();

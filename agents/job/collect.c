@@ -1,5 +1,6 @@
 /* Checkpoints and outputs go into the node's store, from which the controller pulls them. */
 #include <fcntl.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -12,6 +13,7 @@
 /* Copying checkpoints takes at most one part in this many of a job's time. */
 enum { COPYING_SHARE = 5 };
 #define RETRY_PAUSE_MAX (30 * SECOND)
+#define LEFT_FOR_JOBS (64 * MIB) /* a copy that filled the disk would make their own writes fail */
 
 static struct {
     struct task task;
@@ -20,14 +22,38 @@ static struct {
     struct hash copying;
     ms_t began, retry_pause;
     bool complained;
+    bool short_of_room; /* the last copy was, so the cache makes way before the next */
 } checkpoint;
 
-/* The first link to an absolute path, in words; or NULL. */
+/* A way through a second link gets the benefit of the doubt. */
+static bool leads_into(const struct tree *tree, const struct tree_entry *link)
+{
+    auto_free char *way = xasprintf("%s/../%s", link->path, link->target);
+    auto_buf struct buf at = { 0 };
+    size_t own_length = strlen(link->path);
+    for (char *rest = way, *name; (name = strsep(&rest, "/"));) {
+        if (text_equal(name, "..")) {
+            if (!at.len)
+                return false;
+            const char *slash = strrchr(at.data, '/');
+            at.len = slash ? (size_t)(slash - at.data) : 0;
+            at.data[at.len] = '\0';
+        } else if (name[0] && !text_equal(name, ".")) {
+            buf_printf(&at, "%s%s", at.len ? "/" : "", name);
+            const struct tree_entry *entry = name > way + own_length ? tree_find(tree, at.data) : NULL;
+            if (entry && entry->kind == ENTRY_LINK)
+                return true;
+        }
+    }
+    return !at.len || tree_find(tree, at.data);
+}
+
+/* The first link to something that the tree lacks, in words; or NULL. */
 static json_t *stray_link(const struct tree *tree)
 {
     for (size_t i = 0; i < tree->count; i++) {
         const struct tree_entry *entry = &tree->entries[i];
-        auto_free char *text = entry->kind == ENTRY_LINK && entry->target[0] == '/'
+        auto_free char *text = entry->kind == ENTRY_LINK && (entry->target[0] == '/' || !leads_into(tree, entry))
                                    ? xasprintf("%s is a link to %s", entry->path, entry->target)
                                    : NULL;
         if (text)
@@ -44,6 +70,8 @@ static json_t *store_snapshot(struct snapshot_options options, const char *expec
     struct snapshot snapshot = { 0 };
     options.folder = job.work;
     options.store = cas_open(STORE_FOLDER, &err);
+    if (options.store && !options.final)
+        cas_keep_free(options.store, LEFT_FOR_JOBS);
     if (!options.store || snapshot_take(&options, &snapshot, &err) < 0)
         return task_failure(&err);
     if (expected && !(snapshot.consistent && text_equal(snapshot.state.text, expected)))
@@ -55,13 +83,30 @@ static json_t *store_snapshot(struct snapshot_options options, const char *expec
 static json_t *snapshot_checkpoint(const char *expected, bool final)
 {
     auto_free char *cache = job_file(job.id, "hashes");
-    return store_snapshot((struct snapshot_options){ .within = job.checkpoint, .cache = cache, .final = final },
-                          expected);
+    auto_strings struct strings inputs = { 0 };
+    data_inputs_in_checkpoint(&inputs);
+    struct snapshot_options options = { .within = job.checkpoint, .without = &inputs, .cache = cache, .final = final };
+    return store_snapshot(options, expected);
+}
+
+static void make_room(void)
+{
+    struct err err;
+    struct folder_state state;
+    auto_strings struct strings inputs = { 0 };
+    data_inputs_in_checkpoint(&inputs);
+    struct snapshot_options where = { .folder = job.work, .within = job.checkpoint, .without = &inputs };
+    struct cas *store = cas_open(STORE_FOLDER, &err);
+    if (store && folder_state(&where, &state, &err) == 0)
+        desk_make_room(store, state.bytes, &err);
+    cas_close(store);
 }
 
 /* The lock staggers the jobs of a node. */
 static json_t *copy_settled(void *arg)
 {
+    if (checkpoint.short_of_room)
+        make_room();
     auto_close int turn = open("checkpoint.lock", O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
     flock(turn, LOCK_EX);
     return snapshot_checkpoint(checkpoint.copying.text, false);
@@ -77,6 +122,8 @@ static bool take_checkpoint(const json_t *result)
 {
     const char *error = json_get_text(result, "error");
     const char *tree = json_get_text(result, "tree");
+    if (text_equal(json_get_text(result, "reason"), "disk_full"))
+        error = "the node's disk has no room for a copy of it; ask for more in `resources.disk`";
     if (error && !checkpoint.complained)
         output_note("the checkpoint could not be saved: %s", error);
     checkpoint.complained = error != NULL;
@@ -100,13 +147,16 @@ static void copy_when_free(void *arg);
 static void on_copied(void *arg, json_t *result)
 {
     ms_t pause = (clock_steady() - checkpoint.began) * (COPYING_SHARE - 1);
+    bool full = text_equal(json_get_text(result, "reason"), "disk_full");
+    bool room_may_be_made = full && !checkpoint.short_of_room;
+    checkpoint.short_of_room = full;
     if (json_get_text(result, "error") && !checkpoint.settled.text[0] && job.phase == PHASE_RUN) {
         checkpoint.settled = checkpoint.copying;
-        checkpoint.retry_pause = clamp64(checkpoint.retry_pause * 2, SECOND, RETRY_PAUSE_MAX);
+        checkpoint.retry_pause = room_may_be_made ? 0 : clamp64(checkpoint.retry_pause * 2, SECOND, RETRY_PAUSE_MAX);
         pause += checkpoint.retry_pause;
     }
     timer_after(&checkpoint.pause, pause, copy_when_free, NULL);
-    if (!take_checkpoint(result))
+    if (room_may_be_made || !take_checkpoint(result))
         return;
     status_store();
     peers_send_status();
@@ -166,7 +216,7 @@ void collect(void)
     checkpoint.settled.text[0] = '\0';
     if (has_outputs || has_checkpoint)
         job_enter(PHASE_UPLOAD);
-    if (has_checkpoint)
+    if (has_checkpoint || checkpoint.short_of_room) /* a wait for room lasts as long as the link is down */
         task_cancel(&checkpoint.task);
     while (checkpoint.task.pid)
         job_turn();

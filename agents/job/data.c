@@ -22,6 +22,16 @@ bool data_is_slow(void)
     return json_array_size(inputs()) || json_get_text(job.order, "restore") || json_object_get(job.order, "handed");
 }
 
+void data_inputs_in_checkpoint(struct strings *paths)
+{
+    auto_free char *prefix = job.checkpoint ? xasprintf("%s/", job.checkpoint) : NULL;
+    for (size_t i = 0; prefix && i < json_array_size(inputs()); i++) {
+        auto_free char *path = tree_path_clean(json_get_text(json_array_get(inputs(), i), "path"));
+        if (path && text_starts(path, prefix))
+            strings_add(paths, path + strlen(prefix));
+    }
+}
+
 static char *input_folder(size_t index)
 {
     return xasprintf("%s/inputs/%zu", job.folder, index);
@@ -120,6 +130,17 @@ static int prepare_input(struct cas *store, size_t index, json_t *facts, struct 
     return 0;
 }
 
+/* What the job has deleted there must not come back with the code. */
+static int restore_checkpoint(struct cas *store, const char *tree, struct err *err)
+{
+    auto_close int work = open(job.work, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_close int folder = job.checkpoint && job.checkpoint[0] ? open_beneath(work, job.checkpoint, false) : -1;
+    auto_free char *path = folder < 0 ? NULL : xasprintf("%s/%s", job.work, job.checkpoint);
+    if (path && fs_remove(path, err) < 0)
+        return -1;
+    return unpack_with_room(store, tree, job.work, job.checkpoint, UNPACK_COPY, err);
+}
+
 static int unpack_all(struct cas *store, json_t *facts, struct err *err)
 {
     const char *code = json_get_text(job.order, "code");
@@ -130,7 +151,7 @@ static int unpack_all(struct cas *store, json_t *facts, struct err *err)
     for (size_t i = 0; i < json_array_size(handed); i++)
         if (unpack_with_room(store, json_string_value(json_array_get(handed, i)), job.work, NULL, UNPACK_COPY, err) < 0)
             return err_wrap(err, "unpack the outputs of a step that it needs");
-    if (restore && unpack_with_room(store, restore, job.work, job.checkpoint, UNPACK_COPY, err) < 0)
+    if (restore && restore_checkpoint(store, restore, err) < 0)
         return err_wrap(err, "restore the checkpoint");
     for (size_t i = 0; i < json_array_size(inputs()); i++)
         if (prepare_input(store, i, facts, err) < 0)

@@ -89,6 +89,8 @@ void data_take_pulled(const json_t *message);
 /* Where the input with that index lies on the host. The caller frees it. */
 char *data_input_source(size_t index);
 bool data_is_slow(void);
+/* Adds their paths, counted from the checkpoint folder. They are no part of a checkpoint. */
+void data_inputs_in_checkpoint(struct strings *paths);
 /* Removes the mount points or links of the inputs, which would pass for empty or dangling outputs. */
 void data_withdraw_inputs(void);
 

@@ -64,6 +64,16 @@ static json_t *job_environment(bool container)
     return env;
 }
 
+static json_t *left_out_of_checkpoint(void)
+{
+    auto_strings struct strings paths = { 0 };
+    json_t *list = json_array();
+    data_inputs_in_checkpoint(&paths);
+    for (size_t i = 0; i < paths.count; i++)
+        json_array_append_new(list, json_text(paths.items[i]));
+    return list;
+}
+
 json_t *launch_message(json_t *user)
 {
     bool container = order_wants_container(job.order);
@@ -74,6 +84,7 @@ json_t *launch_message(json_t *user)
     const char *setup = json_get_text(job.order, "setup");
     if (setup && setup[0])
         json_set_text(launch, "setup", setup);
+    json_object_set_new(launch, "checkpoint_without", left_out_of_checkpoint());
     auto_free char *door = container ? xstrdup(CONTAINER_DOOR) : xasprintf("%s/door", job.folder);
     json_set_text(launch, "door", door);
     json_set_bool(launch, "container", container);

@@ -50,7 +50,11 @@ static json_t *run_eviction(void *arg)
         json_t *tree;
         json_object_foreach(gathered, path, tree)
             use(trees, json_string_value(tree));
-        order_each_tree(job->order, use, trees);
+        auto_json json_t *order = json_copy(job->order);
+        /* The job has its own copy by now, and its next checkpoint may need the room. */
+        if (text_equal(json_get_text(report, "phase"), "run"))
+            json_object_del(order, "restore");
+        order_each_tree(order, use, trees);
         use(images, json_get_text(job->order, "image"));
     }
     return evict(&eviction);

@@ -86,7 +86,7 @@ static int read_file(struct taker *taker, struct reading *file, struct draft *dr
 static int copy_file(struct taker *taker, struct reading *file, struct err *err)
 {
     struct cas *cas = taker->intake.cas;
-    struct draft *draft = draft_create(cas, NULL, err);
+    struct draft *draft = cas_check_room(cas, file->size, err) < 0 ? NULL : draft_create(cas, NULL, err);
     int result = draft ? read_file(taker, file, draft, err) : -1;
     if (result == 0 && !cas_has(cas, file->hash.text, file->size))
         return intake_add(&taker->intake, draft, file->hash.text, err);

@@ -138,6 +138,8 @@ static int walk_entry(struct walker *walker, int folder, const char *name, struc
     enum listing listing = parent->listed ? LISTED : listing_of(walker, found.path, parent->depth + 1);
     if (listing == NOT_LISTED || (walker->options->gitignore && text_equal(name, ".git")))
         return 0;
+    if (walker->options->without && strings_has(walker->options->without, found.path))
+        return 0;
     if (fstatat(folder, name, &found.status, AT_SYMLINK_NOFOLLOW) < 0)
         return errno == ENOENT ? 0 : err_sys(err, "read %s", found.path);
     mode_t mode = found.status.st_mode;

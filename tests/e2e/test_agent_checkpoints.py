@@ -78,3 +78,12 @@ def test_outputs_follow_no_link_out_of_the_folder(node, tmp_path):
                              outputs=["away/private", "file", "model", "missing"])
     assert (end["exit_code"], node.files(end["outputs"])) == (2, {"model": b"kept\n"})
     assert f"file is a link to {tmp_path}/private" in end["log"]
+
+
+@pytest.mark.parametrize("target, stray", [
+    ("../runs/7", True), ("../../out/kept", True), ("missing", True),
+    ("kept", False), ("./../out//kept", False), ("..", False), ("same/kept", False)])
+def test_an_output_that_links_to_what_stays_behind_is_named(node, target, stray):
+    end = node.connect().run(f"mkdir -p runs/7 out; touch out/kept; ln -s . out/same; ln -s {target} out/best",
+                             outputs=["out"])
+    assert (f"out/best is a link to {target}" in end["log"]) == stray and ("link" in end["log"]) == stray

@@ -4,13 +4,64 @@ import fcntl
 import hashlib
 import os
 
+import pytest
+
 from tests.cloud.system import PATIENCE
-from tests.e2e.test_files import OCTETS, checkpoints, stored, wait_saved
+from tests.e2e.test_files import MIB, OCTETS, checkpoints, free_bytes, stored, wait_saved
 from tests.e2e.test_groups import add_neighbours
 
 
 def sha256(text):
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def test_a_restored_checkpoint_replaces_what_the_code_has_in_its_folder(fleet):
+    fleet.add_host(runtime="none")
+    fleet.apply()
+    for name in ("ckpt/seed", "ckpt/latest/part", "beside"):
+        fleet.write(f"code/{name}", "from the code\n")
+    run = fleet.submit("[ $SPATE_ATTEMPT = 1 ] || exec find . -type f -size +0 -fprint found\n"
+                       "rm -r ckpt/*; echo saved > ckpt/latest; exit 1",
+                       workdir="code", checkpoint="ckpt", outputs=["found"], retries=1)
+    assert fleet.wait_run(run, "succeeded", "failed")["state"] == "succeeded"
+    fleet.spate("get", run, "out")
+    assert set((fleet.work / "out/found").read_text().split()) - {"./found"} == {"./beside", "./ckpt/latest"}
+
+
+@pytest.mark.parametrize("runtime", ["podman", "none"])
+def test_inputs_inside_the_checkpoint_folder_are_no_part_of_it(fleet, runtime):
+    fleet.add_host(runtime=runtime)
+    fleet.apply()
+    fleet.write("base/weights", "pretrained\n")
+    run = fleet.submit(f"cat ckpt/base/weights ckpt/lone > ckpt/based; {fleet.gate()}", checkpoint="ckpt",
+                       inputs={"ckpt/base": "base", "ckpt/lone": "base/weights"})
+    wait_saved(fleet, run, b"pretrained\n" * 2)
+    fleet.open()
+    fleet.wait_run(run, "succeeded")
+    fleet.spate("get", "--checkpoint", run, "out")
+    assert os.listdir(fleet.work / "out") == ["based"]
+
+
+def test_the_cache_makes_way_for_a_checkpoint_and_its_copy_never_fills_the_disk(fleet):
+    """The disk holds the checkpoint twice, but not beside an old input, the restored one or an earlier copy."""
+    host = fleet.add_host(runtime="none", disk="96m")
+    fleet.apply()
+    (fleet.work / "data").write_bytes(bytes(30 * MIB))
+    fleet.wait_run(fleet.submit("true", inputs={"data": "data"}), "succeeded")
+    fleet.wait(lambda: free_bytes(host) > 50 * MIB, "the job's own copy of the input to go")
+    run = fleet.submit(f"""save() {{ {{ echo $1; head -c {34 * MIB} /dev/zero; }} > ckpt/weights; }}
+        save $SPATE_ATTEMPT
+        until [ -e /shared/saved$SPATE_ATTEMPT ]; do seq 9999 > scratch; sleep 0.1; done
+        [ $SPATE_ATTEMPT = 2 ]; save 3
+        until [ -e /shared/told ]; do seq 9999 > scratch; sleep 0.1; done""", checkpoint="ckpt", retries=1)
+    for attempt in (1, 2):
+        wait_saved(fleet, run, f"{attempt}\n".encode() + bytes(34 * MIB))
+        assert "could not be saved" not in fleet.logs(run)
+        fleet.open(f"saved{attempt}")
+    fleet.wait(lambda: "no room for a copy" in fleet.logs(run), "the job to be told")
+    fleet.open("told")
+    fleet.wait_run(run, "succeeded")
+    wait_saved(fleet, run, b"3\n" + bytes(34 * MIB))
 
 
 def test_a_download_outlasts_newer_checkpoints(fleet):
