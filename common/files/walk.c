@@ -55,6 +55,26 @@ static void read_rules(struct walker *walker, int folder, const char *name, size
     ignore_add(text_ends(name, ".spateignore") ? &walker->spate : &walker->git, buf_text(&text), base);
 }
 
+/* The path that follows `prefix` in one of git's files, counted from `folder`; or NULL. */
+static char *follow_pointer(const char *folder, const char *file, const char *prefix)
+{
+    struct err unread;
+    auto_buf struct buf text = { 0 };
+    auto_free char *path = xasprintf("%s/%s", folder, file);
+    if (fs_read(path, PATH_MAX, &text, &unread) < 0 || !text_starts(buf_text(&text), prefix))
+        return NULL;
+    const char *target = buf_text(&text) + strlen(prefix);
+    return xasprintf("%s/%.*s", *target == '/' ? "" : folder, (int)strcspn(target, "\r\n"), target);
+}
+
+/* In a linked worktree or a submodule, .git is a file that names the real folder. */
+static char *exclude_path(const char *top)
+{
+    auto_free char *own = follow_pointer(top, ".git", "gitdir: ");
+    auto_free char *common = own ? follow_pointer(own, "commondir", "") : NULL;
+    return own ? xasprintf("%s/info/exclude", common ? common : own) : xasprintf("%s/.git/info/exclude", top);
+}
+
 /* A workdir below the top of a repository also obeys the rules above it. */
 static void read_outer_rules(struct walker *walker)
 {
@@ -68,7 +88,7 @@ static void read_outer_rules(struct walker *walker)
     }
     if (!top)
         return;
-    auto_free char *exclude = xasprintf("%.*s/.git/info/exclude", (int)top, real);
+    auto_free char *repository = xstrndup(real, top), *exclude = exclude_path(repository);
     read_rules(walker, AT_FDCWD, exclude, 0);
     for (size_t end = top; real[end]; end += 1 + strcspn(real + end + 1, "/")) {
         auto_free char *file = xasprintf("%.*s/.gitignore", (int)end, real);

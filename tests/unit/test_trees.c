@@ -206,6 +206,21 @@ static void a_spateignore_wins_wherever_the_files_lie(void **state)
                  ".spateignore sub sub/.gitignore sub/.spateignore sub/small.csv sub/weights.bin z");
 }
 
+static void worktrees_and_submodules_have_an_exclude_file_too(void **state)
+{
+    put_text("main/.git/info/exclude", "private\n");
+    put_text("main/.git/worktrees/linked/commondir", "../..\n");
+    put_text("main/.git/modules/part/info/exclude", "notes\n");
+    auto_free char *real = realpath("main/.git/worktrees/linked", NULL), *pointer = xasprintf("gitdir: %s\n", real);
+    put_text("linked/.git", pointer);
+    put_text("main/part/.git", "gitdir: ../.git/modules/part\n");
+    static const char *const files[] = { "linked/private", "linked/notes", "main/part/private", "main/part/notes" };
+    for (size_t i = 0; i < COUNT(files); i++)
+        put_text(files[i], "x");
+    assert_lists((struct snapshot_options){ .folder = "linked", .gitignore = true }, "notes");
+    assert_lists((struct snapshot_options){ .folder = "main/part", .gitignore = true }, "private");
+}
+
 static void the_cache_spares_reading_until_a_file_changes(void **state)
 {
     put_text("in/file", "one");
@@ -318,6 +333,7 @@ int main(void)
         scratch_test(ignore_rules_are_those_of_git),
         scratch_test(ignore_files_nest),
         scratch_test(a_spateignore_wins_wherever_the_files_lie),
+        scratch_test(worktrees_and_submodules_have_an_exclude_file_too),
         scratch_test(the_cache_spares_reading_until_a_file_changes),
         scratch_test(a_snapshot_knows_when_it_was_disturbed),
         scratch_test(joined_trees_keep_to_their_folders),
