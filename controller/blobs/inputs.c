@@ -43,6 +43,8 @@ static int check_source(const char *text, const json_t *lineage, bool dry_run, s
     auto_source struct source source = source_parse(text);
     auto_free char *own = source.kind == SOURCE_S3 ? bucket_root() : NULL;
     const char *pinned = input_pinned(lineage, text);
+    if (source.kind == SOURCE_HTTPS && strchr(source.place, '#'))
+        return err_set(err, ERR_INVALID, "only #sha256=HEX is checked; write it so, or remove the part from the #");
     if (blobs_hold(pinned) || source.kind == SOURCE_HTTPS)
         return 0;
     if (source.kind == SOURCE_HOST)

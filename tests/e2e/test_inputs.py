@@ -181,6 +181,8 @@ def test_https_inputs_are_verified_resumed_and_cached(fleet, tmp_path):
         assert "has changed" in failure(fleet, rerun(fleet, first))
         assert sha256(b"changed") in failure(fleet, submit(f"{url}#sha256={sha256(content)}"))
         assert "404" in failure(fleet, submit(f"{web.url}/missing"))
+        for misspelt in ("sha256:", "SHA256=", "md5="):
+            assert "only #sha256=" in refusal(fleet, f"{url}#{misspelt}{sha256(content)}")
 
 
 def test_s3_inputs_with_odd_keys_are_fetched_once(fleet, s3):
