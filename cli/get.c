@@ -143,13 +143,19 @@ static json_t *available(const json_t *entries, const char *id)
     return left;
 }
 
+static bool is_live(const json_t *listing)
+{
+    return text_index((const char *const[]){ "queued", "starting", "running", NULL },
+                      json_get_text(listing, "state")) >= 0;
+}
+
 static int fail_empty(const json_t *listing, bool checkpoint)
 {
     const char *id = json_get_text(listing, "id"), *state = json_get_text(listing, "state");
     struct err err;
     if (checkpoint)
         err_set(&err, ERR_NOT_FOUND, "run %s has saved no checkpoint", id);
-    else if (text_index((const char *const[]){ "queued", "starting", "running", NULL }, state) >= 0)
+    else if (is_live(listing))
         err_set(&err, ERR_NOT_FOUND, "run %s is still %s, and has no outputs yet; `spate wait %s` waits for it", id,
                 state, id);
     else
@@ -178,6 +184,8 @@ static int run_get(const struct args *args)
                              .checkpoints = checkpoint };
     if (get_trees(&getter, left, &err) < 0)
         return fail(&err);
+    if (!checkpoint && is_live(listing))
+        say(STYLE_WARN, "Run %s has not ended: these are the outputs of the attempts that have.", id);
     if (args_has(args, "json")) {
         auto_json json_t *result =
             json_pack("{ss so sI sI sI}", "id", id, "folder", json_text(getter.folder), "files",

@@ -64,6 +64,12 @@ char *log_path(const char *run_id, const char *job_id)
     return xasprintf("%s/logs/%s/%s.log", controller.home, run_id, job_id);
 }
 
+bool logs_exist(const char *run_id)
+{
+    auto_free char *folder = xasprintf("%s/logs/%s", controller.home, run_id);
+    return fs_exists(folder);
+}
+
 static void on_watch_woken(evutil_socket_t fd, short what, void *arg)
 {
     struct log_watch *watch = arg;

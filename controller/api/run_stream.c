@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "agents/protocol.h"
+#include "common/clock.h"
 #include "common/mem.h"
 #include "controller/api/feed.h"
 #include "controller/controller.h"
@@ -220,11 +221,22 @@ static void seek_tail(struct stream *stream)
     stream->offset = start + at;
 }
 
+static bool logs_have_expired(const struct feed *feed)
+{
+    return feed->job_count && feed_has_ended(feed) &&
+           json_get_int(feed->run, "ended_at") <= clock_wall() - controller.model->policy->retention &&
+           !logs_exist(feed->run_id);
+}
+
 /* A reader who comes back names the job and the offset that it had reached. */
 static int seek(struct stream *stream, struct err *err)
 {
     const struct feed *feed = &stream->feed;
     const char *job_id = request_arg(stream->request, "job");
+    if (stream->logs && !stream->follow && logs_have_expired(feed))
+        return err_set(err, ERR_NOT_FOUND,
+                       "the logs of run %s are not kept: it ended longer ago than the fleet's `retention`",
+                       feed->run_id);
     bool any = false;
     for (size_t i = 0; i < feed->job_count; i++) {
         any |= *feed->jobs[i]->id != '\0';

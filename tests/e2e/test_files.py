@@ -196,6 +196,8 @@ def test_the_last_two_checkpoints_stay_until_retention_ends(fleet):
     fleet.apply(retention="1s")
     fleet.wait(lambda: not stored(fleet) and not (fleet.home / "logs" / run).exists(), "the run's files to go")
     assert "no longer stored" in fleet.spate("get", run, status=1).stderr
+    assert "`retention`" in fleet.spate("logs", run, status=1).stderr
+    fleet.spate("wait", run)
     assert fleet.show(run)["state"] == "succeeded"
 
 
