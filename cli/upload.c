@@ -8,6 +8,7 @@
 #include "cli/meter.h"
 #include "cli/output.h"
 #include "common/clock.h"
+#include "common/files/links.h"
 #include "common/files/serve.h"
 #include "common/files/snapshot.h"
 #include "common/fs.h"
@@ -67,6 +68,19 @@ static char *cache_path(const char *real_path)
     return xasprintf("%s/%.32s", folder, hash_of(real_path, strlen(real_path)).text);
 }
 
+static void warn_of(const struct snapshot_options *options, const struct tree *tree)
+{
+    /* A workdir's links, such as those of a virtual environment, often mean the node's own files. */
+    const struct tree_entry *link = options->gitignore ? NULL : tree_stray_link(tree);
+    if (options->gitignore && tree->bytes > LARGE_WORKDIR)
+        say(STYLE_WARN, "The workdir holds %s. Name in .spateignore what the job does not need.",
+            show_size(tree->bytes).text);
+    if (link)
+        say(STYLE_WARN,
+            "%s/%s is a link to %s, outside that input. Only the link is sent; `cp -rL` makes a copy with the files.",
+            options->folder, link->path, link->target);
+}
+
 /* A file that changes between the snapshot and its turn no longer matches its hash, so the snapshot is taken again. */
 static int upload(const struct snapshot_options *options, struct sent *sent, struct err *err)
 {
@@ -76,9 +90,8 @@ static int upload(const struct snapshot_options *options, struct sent *sent, str
             return -1;
         auto_tree struct tree tree = snapshot.tree;
         *sent = (struct sent){ tree.name, tree.bytes };
-        if (options->gitignore && snapshots == 1 && tree.bytes > LARGE_WORKDIR)
-            say(STYLE_WARN, "The workdir holds %s. Name in .spateignore what the job does not need.",
-                show_size(tree.bytes).text);
+        if (snapshots == 1)
+            warn_of(options, &tree);
         if (send_tree(options->folder, &tree, err) == 0)
             return 0;
         if (err->kind != ERR_CONFLICT)
@@ -120,6 +133,11 @@ static int find_outputs(const struct source *source, struct sent *sent, struct e
     auto_json json_t *found = client_json("POST", route, body, err);
     TEXT_COPY(sent->tree.text, json_get_text(found, "tree"));
     sent->bytes = json_get_int(found, "bytes");
+    const char *state = json_get_text(found, "state");
+    if (state && !text_equal(state, "succeeded"))
+        say(STYLE_WARN,
+            "Run %s did not succeed, so its outputs may be partial. They are used as an input all the same.",
+            json_get_text(found, "id"));
     return found ? 0 : -1;
 }
 

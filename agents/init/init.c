@@ -157,7 +157,8 @@ static void start_script(const char *name)
     const char *checkpoint = json_get_text(init.launch, "checkpoint");
     if (checkpoint && !init.in_setup)
         settle_start(json_get_text(init.launch, "folder"), checkpoint,
-                     json_object_get(init.launch, "checkpoint_without"), launch_has("reclaim") ? make_readable : NULL);
+                     json_object_get(init.launch, "checkpoint_without"), launch_has("restored"),
+                     launch_has("reclaim") ? make_readable : NULL);
     init.script = process_fork(name, (int[]){ -1, STDOUT_FILENO, STDOUT_FILENO }, 3);
     if (init.script == 0)
         exec_script(shell, name);

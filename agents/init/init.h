@@ -23,6 +23,7 @@
 #pragma once
 
 #include "agents/host/counters.h"
+#include "common/files/snapshot.h"
 
 #define INIT_MARK "\001spate "
 #define CONTAINER_INIT "/spate/init"
@@ -38,6 +39,9 @@ int reclaim_main(void);
 
 /* Releases the message. */
 void init_say(json_t *message);
+
+/* times.c. Makes the files of a restored checkpoint look as if they had been written here, in their order. */
+void times_replay(const struct snapshot_options *where);
 
 /* files.c. These follow no link. */
 void files_give(const char *folder, uid_t uid, gid_t gid);
@@ -55,7 +59,8 @@ struct usage job_usage(bool own_cgroup);
 bool cgroup_saw_oom(void);
 
 /* settle.c: watches the checkpoint folder. `prepare` makes its files readable for the agent. */
-void settle_start(const char *folder, const char *within, const json_t *without, void (*prepare)(const char *path));
+void settle_start(const char *folder, const char *within, const json_t *without, bool restored,
+                  void (*prepare)(const char *path));
 /* Announces nothing more: a file that a dying process closes is not finished. */
 void settle_end(void);
 /* Call it with the job held still, just before it gets SIGTERM. */

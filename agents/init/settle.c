@@ -89,7 +89,8 @@ static void on_tick(void *arg)
                 on_tick, NULL);
 }
 
-void settle_start(const char *folder, const char *within, const json_t *without, void (*prepare)(const char *path))
+void settle_start(const char *folder, const char *within, const json_t *without, bool restored,
+                  void (*prepare)(const char *path))
 {
     struct err err;
     for (size_t i = 0; i < json_array_size(without); i++)
@@ -97,6 +98,8 @@ void settle_start(const char *folder, const char *within, const json_t *without,
     settle.where = (struct snapshot_options){ .folder = folder, .within = within, .without = &settle.without };
     settle.path = within[0] ? xasprintf("%s/%s", folder, within) : xstrdup(folder);
     settle.prepare = prepare;
+    if (restored)
+        times_replay(&settle.where);
     settle.rhythm.changed_at = settle.calm_at = clock_steady();
     folder_state(&settle.where, &settle.seen, &err);
     settle.announced = settle.seen.state;

@@ -1,6 +1,5 @@
-/* Checkpoints and outputs go into the node's store, from which the controller pulls them. */
+/* Checkpoints, and at the end the outputs, go into the node's store, from which the controller pulls them. */
 #include <fcntl.h>
-#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 
@@ -25,68 +24,38 @@ static struct {
     bool short_of_room; /* the last copy was, so the cache makes way before the next */
 } checkpoint;
 
-/* A way through a second link gets the benefit of the doubt. */
-static bool leads_into(const struct tree *tree, const struct tree_entry *link)
+/* Of this attempt or an earlier one; or NULL. */
+static const char *last_checkpoint(void)
 {
-    auto_free char *way = xasprintf("%s/../%s", link->path, link->target);
-    auto_buf struct buf at = { 0 };
-    size_t own_length = strlen(link->path);
-    for (char *rest = way, *name; (name = strsep(&rest, "/"));) {
-        if (text_equal(name, "..")) {
-            if (!at.len)
-                return false;
-            const char *slash = strrchr(at.data, '/');
-            at.len = slash ? (size_t)(slash - at.data) : 0;
-            at.data[at.len] = '\0';
-        } else if (name[0] && !text_equal(name, ".")) {
-            buf_printf(&at, "%s%s", at.len ? "/" : "", name);
-            const struct tree_entry *entry = name > way + own_length ? tree_find(tree, at.data) : NULL;
-            if (entry && entry->kind == ENTRY_LINK)
-                return true;
-        }
-    }
-    return !at.len || tree_find(tree, at.data);
+    return json_get_text(job.report, "checkpoint") ?: json_get_text(job.order, "restore");
 }
 
-/* The first link to something that the tree lacks, in words; or NULL. */
-static json_t *stray_link(const struct tree *tree)
-{
-    for (size_t i = 0; i < tree->count; i++) {
-        const struct tree_entry *entry = &tree->entries[i];
-        auto_free char *text = entry->kind == ENTRY_LINK && (entry->target[0] == '/' || !leads_into(tree, entry))
-                                   ? xasprintf("%s is a link to %s", entry->path, entry->target)
-                                   : NULL;
-        if (text)
-            return json_text(text);
-    }
-    return NULL;
-}
-
-/* Gives {tree, entries, link?}; nothing when the folder was not in the state `expected` (or NULL) all along; or a
- * failure. */
-static json_t *store_snapshot(struct snapshot_options options, const char *expected)
+/* Gives {tree, entries}; nothing when the folder was not in the state `expected` (or NULL) all along; or a failure. */
+static json_t *snapshot_checkpoint(const char *expected, bool final)
 {
     struct err err;
     struct snapshot snapshot = { 0 };
-    options.folder = job.work;
-    options.store = cas_open(STORE_FOLDER, &err);
-    if (options.store && !options.final)
+    auto_free char *cache = job_file(job.id, "hashes");
+    auto_strings struct strings inputs = { 0 };
+    data_inputs_in_checkpoint(&inputs);
+    struct snapshot_options options = {
+        .folder = job.work,
+        .within = job.checkpoint,
+        .without = &inputs,
+        .cache = cache,
+        .store = cas_open(STORE_FOLDER, &err),
+        .final = final,
+        .times = true,
+        /* Writing the same again is no progress. */
+        .earlier = last_checkpoint(),
+    };
+    if (options.store && !final)
         cas_keep_free(options.store, LEFT_FOR_JOBS);
     if (!options.store || snapshot_take(&options, &snapshot, &err) < 0)
         return task_failure(&err);
     if (expected && !(snapshot.consistent && text_equal(snapshot.state.text, expected)))
         return NULL;
-    return json_pack("{ss sI so*}", "tree", snapshot.tree.name.text, "entries", (json_int_t)snapshot.tree.count, "link",
-                     stray_link(&snapshot.tree));
-}
-
-static json_t *snapshot_checkpoint(const char *expected, bool final)
-{
-    auto_free char *cache = job_file(job.id, "hashes");
-    auto_strings struct strings inputs = { 0 };
-    data_inputs_in_checkpoint(&inputs);
-    struct snapshot_options options = { .within = job.checkpoint, .without = &inputs, .cache = cache, .final = final };
-    return store_snapshot(options, expected);
+    return json_pack("{ss sI}", "tree", snapshot.tree.name.text, "entries", (json_int_t)snapshot.tree.count);
 }
 
 static void make_room(void)
@@ -181,32 +150,11 @@ void checkpoint_settled(const char *state)
         copy_when_free(NULL);
 }
 
-static json_t *copy_outputs(void *arg)
+/* Only the first rank's checkpoint is kept. */
+static bool should_have_saved(void)
 {
-    auto_strings struct strings paths = { 0 };
-    size_t i;
-    const json_t *path;
-    json_array_foreach(json_object_get(job.order, "outputs"), i, path)
-        strings_add(&paths, json_string_value(path));
-    data_withdraw_inputs();
-    return store_snapshot((struct snapshot_options){ .paths = &paths, .final = true }, NULL);
-}
-
-static void collect_outputs(void)
-{
-    auto_json json_t *result = job_await(copy_outputs, NULL, false);
-    const char *error = json_get_text(result, "error");
-    if (error) {
-        output_note("the outputs could not be collected: %s", error);
-        job_fail(json_get_text(result, "reason") ? "disk_full" : "outputs_lost", "collect the outputs: %s", error);
-    } else if (json_get_int(result, "entries")) {
-        json_set_text(job.report, "outputs", json_get_text(result, "tree"));
-        if (json_get_text(result, "link"))
-            output_note("the output %s. Only the link is kept; copy the files to keep them.",
-                        json_get_text(result, "link"));
-    } else if (json_get_int(job.report, "exit_code") == 0) {
-        output_note("the job made none of the files that `outputs` names.");
-    }
+    return !last_checkpoint() && json_get_int(job.report, "exit_code") == 0 &&
+           text_equal(json_get_text(json_object_get(job.order, "env"), "SPATE_NODE_RANK"), "0");
 }
 
 void collect(void)
@@ -224,7 +172,10 @@ void collect(void)
         auto_json json_t *result = job_await(copy_last, NULL, false);
         if (take_checkpoint(result))
             peers_send_status();
+        else if (json_get_text(result, "tree") && should_have_saved())
+            output_note("the job saved nothing in `%s`, its `checkpoint` folder, so it could not have resumed.",
+                        job.checkpoint);
     }
     if (has_outputs)
-        collect_outputs();
+        results_collect();
 }

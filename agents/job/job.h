@@ -98,6 +98,9 @@ void data_withdraw_inputs(void);
 void checkpoint_settled(const char *state);
 void collect(void);
 
+/* results.c */
+void results_collect(void);
+
 /* workload.c: the job's init, and what it says. */
 void workload_run(void);
 void workload_stop(ms_t grace);

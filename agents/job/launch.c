@@ -87,6 +87,7 @@ json_t *launch_message(json_t *user)
     json_object_set_new(launch, "checkpoint_without", left_out_of_checkpoint());
     auto_free char *door = container ? xstrdup(CONTAINER_DOOR) : xasprintf("%s/door", job.folder);
     json_set_text(launch, "door", door);
+    json_set_bool(launch, "restored", json_get_text(job.order, "restore"));
     json_set_bool(launch, "container", container);
     json_set_bool(launch, "reclaim", container && geteuid() != 0);
     json_set_bool(launch, "cgroup", cgroup);

@@ -111,7 +111,7 @@ static int store_file(struct taker *taker, struct reading *file, const struct st
     return intake_add_bytes(&taker->intake, taker->piece, (size_t)file->size, file->hash.text, err);
 }
 
-/* Returns 1, 0 when the file has gone meanwhile, or -1. */
+/* Returns 1, 0 when the file is left out, or -1. */
 static int learn_file(struct taker *taker, const struct found *found, struct reading *file, struct err *err)
 {
     struct cas *store = taker->options->store;
@@ -122,7 +122,7 @@ static int learn_file(struct taker *taker, const struct found *found, struct rea
     struct stat status;
     auto_close int fd = openat(found->folder, found->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0)
-        return errno == ENOENT ? 0 : err_sys(err, "read %s", found->path);
+        return walk_unread(taker->options, found->path, err);
     if (!S_ISREG(status.st_mode))
         return 0;
     file->fd = fd;
@@ -140,6 +140,8 @@ static int take_entry(void *arg, const struct found *found, struct err *err)
     struct tree_entry entry = { .kind = ENTRY_FOLDER, .mode = found->status.st_mode & 0777, .path = found->path };
     struct reading file = { .path = found->path, .size = found->status.st_size };
     char target[PATH_MAX];
+    if (taker->options->times)
+        entry.modified_us = tree_time_of(found->status.st_mtim);
     if (taker->options->store)
         survey_entry(&taker->survey, found, err);
     if (S_ISLNK(found->status.st_mode)) {
@@ -161,6 +163,18 @@ static int take_entry(void *arg, const struct found *found, struct err *err)
     return 0;
 }
 
+static void prefer_earlier(const struct snapshot_options *options, struct tree *tree)
+{
+    struct err absent;
+    struct tree earlier = { 0 };
+    if (cas_read_tree(options->store, options->earlier, &earlier, &absent) < 0)
+        return;
+    bool same = tree_differs_only_in_times(&earlier, tree);
+    tree_free(same ? tree : &earlier);
+    if (same)
+        *tree = earlier;
+}
+
 static int take(struct taker *taker, struct snapshot *snapshot, struct err *err)
 {
     const struct snapshot_options *options = taker->options;
@@ -177,6 +191,8 @@ static int take(struct taker *taker, struct snapshot *snapshot, struct err *err)
     if (!options->final && folder_state(options, &after, err) < 0)
         return -1;
     snapshot->consistent = text_equal(after.state.text, snapshot->state.text);
+    if (options->earlier)
+        prefer_earlier(options, &snapshot->tree);
     return intake_commit_tree(&taker->intake, &snapshot->tree, err);
 }
 

@@ -6,13 +6,16 @@
 struct snapshot_options {
     const char *folder; /* trusted: links in this path are followed */
     const char *within; /* a folder below it that becomes the tree's root, such as a job's checkpoint; or NULL */
-    /* Only these files and folders, which may hold shell patterns; those that are missing are left out. NULL: all. */
+    /* Only these files and folders, or patterns (listing.h); those that are missing are left out. NULL: all. */
     const struct strings *paths;
     const struct strings *without; /* exact paths in the tree that are left out; or NULL */
     bool gitignore;                /* leave out .git, and what .gitignore and .spateignore files name */
-    const char *cache; /* a file that remembers hashes, so that unchanged files are not read again; or NULL */
-    struct cas *store; /* gets the content and the tree, durably. NULL: files are only hashed */
-    bool final;        /* nothing will write to these files again, so the store may link them rather than copy */
+    const char *cache;      /* a file that remembers hashes, so that unchanged files are not read again; or NULL */
+    struct cas *store;      /* gets the content and the tree, durably. NULL: files are only hashed */
+    bool final;             /* nothing will write to these files again, so the store may link them rather than copy */
+    bool times;             /* the tree keeps the times of the last changes */
+    const char *earlier;    /* a tree of the store, which is the result again if only times have changed; or NULL */
+    struct strings *denied; /* gets the paths that may not be read, which are left out. NULL: they are an error */
 };
 
 struct snapshot {

@@ -9,7 +9,10 @@
 #include <unistd.h>
 
 #include "common/mem.h"
+#include "common/text.h"
 #include "common/units.h"
+
+enum { MICROSECONDS = 1000000 };
 
 static const char first_line[] = "spate-tree 1\n";
 
@@ -17,6 +20,8 @@ void manifest_add(struct buf *manifest, const struct tree_entry *entry)
 {
     if (!manifest->len)
         buf_puts(manifest, first_line);
+    if (entry->modified_us)
+        buf_printf(manifest, "t %" PRId64 " ", entry->modified_us);
     if (entry->kind == ENTRY_FILE) {
         buf_printf(manifest, "f %o %" PRId64 " ", entry->mode, entry->size);
         buf_add(manifest, entry->hash, HASH_TEXT);
@@ -61,6 +66,13 @@ static const char *read_text(struct reader *reader)
 
 static bool read_entry(struct reader *reader, struct tree_entry *entry)
 {
+    int64_t modified_us = 0;
+    if (reader->at[0] == 't' && reader->at[1] == ' ') {
+        reader->at += 2;
+        modified_us = read_number(reader, 10, NEVER);
+        if (modified_us <= 0)
+            return false;
+    }
     char kind = reader->at[0];
     if ((kind != ENTRY_FILE && kind != ENTRY_FOLDER && kind != ENTRY_LINK) || reader->at[1] != ' ')
         return false;
@@ -68,7 +80,7 @@ static bool read_entry(struct reader *reader, struct tree_entry *entry)
     int64_t mode = kind == ENTRY_LINK ? 0777 : read_number(reader, 8, 0777);
     if (mode < 0)
         return false;
-    *entry = (struct tree_entry){ .kind = (enum entry_kind)kind, .mode = (unsigned)mode };
+    *entry = (struct tree_entry){ .kind = (enum entry_kind)kind, .mode = (unsigned)mode, .modified_us = modified_us };
     if (kind == ENTRY_FILE) {
         entry->size = read_number(reader, 10, NEVER);
         entry->hash = read_text(reader);
@@ -141,6 +153,17 @@ void tree_free(struct tree *tree)
 bool tree_name_is_empty(const char *name)
 {
     return strcmp(name, hash_of(first_line, strlen(first_line)).text) == 0;
+}
+
+bool tree_differs_only_in_times(const struct tree *a, const struct tree *b)
+{
+    for (size_t i = 0; a->count == b->count && i < a->count; i++) {
+        const struct tree_entry *x = &a->entries[i], *y = &b->entries[i];
+        if (x->kind != y->kind || x->mode != y->mode || !text_equal(x->path, y->path) ||
+            (x->hash && !text_equal(x->hash, y->hash)) || (x->target && !text_equal(x->target, y->target)))
+            return false;
+    }
+    return a->count == b->count;
 }
 
 static int compare_with_entry(const void *path, const void *entry)
@@ -260,6 +283,18 @@ char *tree_path_clean(const char *path)
         path += length;
     }
     return buf_take(&clean);
+}
+
+int64_t tree_time_of(struct timespec time)
+{
+    return max64(1, clamp64(time.tv_sec, 0, NEVER / MICROSECONDS - 1) * MICROSECONDS + time.tv_nsec / 1000);
+}
+
+void tree_time_set(int folder, const char *path, int64_t modified_us)
+{
+    struct timespec time = { modified_us / MICROSECONDS, modified_us % MICROSECONDS * 1000 };
+    if (modified_us)
+        utimensat(folder, path, (struct timespec[]){ time, time }, AT_SYMLINK_NOFOLLOW);
 }
 
 int open_beneath(int root, const char *path, bool make)

@@ -21,6 +21,7 @@ struct unpacker {
     struct {
         int fd;
         unsigned mode;
+        int64_t modified_us;
     } open[TREE_DEPTH_MAX + 1]; /* the folders above the present entry */
     size_t depth;
 };
@@ -32,10 +33,11 @@ static unsigned mode_of(const struct unpacker *unpacker, const struct tree_entry
     return entry->kind == ENTRY_FOLDER || (entry->mode & 0111) ? 0555 : 0444;
 }
 
-/* A folder gets its mode last, as that may forbid writing. */
+/* A folder gets its time and mode last, as writing in it changes the one and may be forbidden by the other. */
 static void leave_folders(struct unpacker *unpacker, size_t depth)
 {
     for (; unpacker->depth > depth; unpacker->depth--) {
+        tree_time_set(unpacker->open[unpacker->depth].fd, ".", unpacker->open[unpacker->depth].modified_us);
         fchmod(unpacker->open[unpacker->depth].fd, unpacker->open[unpacker->depth].mode);
         close(unpacker->open[unpacker->depth].fd);
     }
@@ -48,7 +50,7 @@ static int clear_the_way(int folder, const char *name)
     return errno == EISDIR ? unlinkat(folder, name, AT_REMOVEDIR) : -1;
 }
 
-static int make_folder(struct unpacker *unpacker, int folder, const char *name, unsigned mode)
+static int make_folder(struct unpacker *unpacker, int folder, const char *name, const struct tree_entry *entry)
 {
     if (mkdirat(folder, name, 0700) < 0) {
         struct stat status;
@@ -65,7 +67,8 @@ static int make_folder(struct unpacker *unpacker, int folder, const char *name, 
         return -1;
     unpacker->depth++;
     unpacker->open[unpacker->depth].fd = fd;
-    unpacker->open[unpacker->depth].mode = mode;
+    unpacker->open[unpacker->depth].mode = mode_of(unpacker, entry);
+    unpacker->open[unpacker->depth].modified_us = entry->modified_us;
     return 0;
 }
 
@@ -116,6 +119,11 @@ static int make_file(struct unpacker *unpacker, int folder, const char *name, co
     return 0;
 }
 
+static int make_link(int folder, const char *name, const struct tree_entry *entry)
+{
+    return clear_the_way(folder, name) < 0 ? -1 : symlinkat(entry->target, folder, name);
+}
+
 static int make_entry(struct unpacker *unpacker, const struct tree_entry *entry)
 {
     const char *name = entry->path;
@@ -125,10 +133,12 @@ static int make_entry(struct unpacker *unpacker, const struct tree_entry *entry)
     leave_folders(unpacker, depth);
     int folder = unpacker->open[depth].fd;
     if (entry->kind == ENTRY_FOLDER)
-        return make_folder(unpacker, folder, name, mode_of(unpacker, entry));
-    if (entry->kind == ENTRY_FILE)
-        return make_file(unpacker, folder, name, entry);
-    return clear_the_way(folder, name) < 0 ? -1 : symlinkat(entry->target, folder, name);
+        return make_folder(unpacker, folder, name, entry);
+    if ((entry->kind == ENTRY_FILE ? make_file(unpacker, folder, name, entry) : make_link(folder, name, entry)) < 0)
+        return -1;
+    if (unpacker->mode != UNPACK_READ_ONLY) /* whose files are the store's own */
+        tree_time_set(folder, name, entry->modified_us);
+    return 0;
 }
 
 int unpack_tree(struct cas *cas, const struct tree *tree, const char *folder, const char *within, enum unpack_mode mode,

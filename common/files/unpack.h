@@ -4,7 +4,7 @@
 #include "common/files/cas.h"
 
 enum unpack_mode {
-    UNPACK_COPY,      /* files of their own, with the tree's modes */
+    UNPACK_COPY,      /* files of their own, with the tree's modes and times */
     UNPACK_READ_ONLY, /* without write permission, and sharing the store's disk space */
     UNPACK_MOVE,      /* as UNPACK_COPY, but out of a store that is thrown away afterwards */
 };

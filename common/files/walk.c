@@ -3,12 +3,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <limits.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/files/ignore.h"
+#include "common/files/listing.h"
 #include "common/fs.h"
 #include "common/mem.h"
 
@@ -101,29 +101,22 @@ static void read_outer_rules(struct walker *walker)
     walker->root = walker->path.len;
 }
 
-static bool pattern_matches(const char *pattern, const char *path)
-{
-    return text_equal(pattern, path) || fnmatch(pattern, path, FNM_PATHNAME) == 0;
-}
-
-enum listing { NOT_LISTED, ON_THE_WAY, LISTED };
-
-/* `depth` is the number of names in the path. */
-static enum listing listing_of(const struct walker *walker, const char *path, int depth)
+static enum listing best_listing(const struct walker *walker, const char *path)
 {
     enum listing best = NOT_LISTED;
-    for (size_t i = 0; i < walker->paths.count; i++) {
-        const char *pattern = walker->paths.items[i], *end = strchrnul(pattern, '/');
-        for (int names = 1; names < depth && *end; names++)
-            end = strchrnul(end + 1, '/');
-        auto_free char *start = xstrndup(pattern, (size_t)(end - pattern));
-        if (!pattern_matches(start, path))
-            continue;
-        if (!*end)
-            return LISTED;
-        best = ON_THE_WAY;
-    }
+    for (size_t i = 0; i < walker->paths.count && best != LISTED; i++)
+        best = (enum listing)max64(best, listing_of(walker->paths.items[i], path));
     return best;
+}
+
+int walk_unread(const struct snapshot_options *options, const char *path, struct err *err)
+{
+    if (errno == ENOENT)
+        return 0;
+    if (errno != EACCES || !options->denied)
+        return err_sys(err, "read %s", path);
+    strings_add(options->denied, path);
+    return 0;
 }
 
 static int visit_level(struct walker *walker, struct level *level, struct err *err)
@@ -146,7 +139,7 @@ static int enter(struct walker *walker, int folder, const char *name, struct lev
         return -1;
     int fd = openat(folder, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
-        return errno == ENOENT ? 0 : err_sys(err, "read %s", own_path(walker));
+        return walk_unread(walker->options, own_path(walker), err);
     buf_putc(&walker->path, '/');
     return walk_folder(walker, fd, level, err);
 }
@@ -155,13 +148,13 @@ static int walk_entry(struct walker *walker, int folder, const char *name, struc
 {
     buf_puts(&walker->path, name);
     struct found found = { .folder = folder, .name = name, .path = own_path(walker) };
-    enum listing listing = parent->listed ? LISTED : listing_of(walker, found.path, parent->depth + 1);
+    enum listing listing = parent->listed ? LISTED : best_listing(walker, found.path);
     if (listing == NOT_LISTED || (walker->options->gitignore && text_equal(name, ".git")))
         return 0;
     if (walker->options->without && strings_has(walker->options->without, found.path))
         return 0;
     if (fstatat(folder, name, &found.status, AT_SYMLINK_NOFOLLOW) < 0)
-        return errno == ENOENT ? 0 : err_sys(err, "read %s", found.path);
+        return walk_unread(walker->options, found.path, err);
     mode_t mode = found.status.st_mode;
     bool overruled = ignore_mentions(&walker->spate, walker->path.data, S_ISDIR(mode));
     if (ignore_matches(overruled ? &walker->spate : &walker->git, walker->path.data, S_ISDIR(mode)))

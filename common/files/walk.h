@@ -14,3 +14,5 @@ struct found {
 typedef int walk_fn(void *arg, const struct found *found, struct err *err);
 
 int walk(const struct snapshot_options *options, walk_fn *visit, void *arg, struct err *err);
+/* For a path that could not be read, as errno says. Returns 0 when it is to be left out, or -1. */
+int walk_unread(const struct snapshot_options *options, const char *path, struct err *err);

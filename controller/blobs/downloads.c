@@ -2,7 +2,7 @@
  * A run's files, for its owner, its team and admins:
  *   GET  /v1/runs/{id}/files   {id, state, outputs, checkpoints}, each a list of {folder, tree | gone}
  *   POST /v1/runs/{id}/files   answers an ask (common/files/serve.h) for one of those trees
- *   POST /v1/runs/{id}/input   {path?} gives {tree, bytes}: its outputs, or a part of them, as another run's input
+ *   POST /v1/runs/{id}/input   {path?} gives {tree, bytes, id, state}: its outputs, or a part, as another run's input
  */
 #include <inttypes.h>
 
@@ -153,7 +153,9 @@ static void on_worked(void *arg)
         reply_bytes(download->request, 200, "application/octet-stream", download->reply.data, download->reply.len);
     else
         reply_json(download->request, 200,
-                   json_pack("{ss sI}", "tree", download->made.text, "bytes", download->made_bytes));
+                   json_pack("{ss sI sO sO}", "tree", download->made.text, "bytes", download->made_bytes, "id",
+                             json_object_get(download->listing, "id"), "state",
+                             json_object_get(download->listing, "state")));
 }
 
 static void answer(void *arg)

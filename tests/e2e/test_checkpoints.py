@@ -2,6 +2,7 @@
 
 import fcntl
 import hashlib
+import itertools
 import os
 
 import pytest
@@ -26,6 +27,42 @@ def test_a_restored_checkpoint_replaces_what_the_code_has_in_its_folder(fleet):
     assert fleet.wait_run(run, "succeeded", "failed")["state"] == "succeeded"
     fleet.spate("get", run, "out")
     assert set((fleet.work / "out/found").read_text().split()) - {"./found"} == {"./beside", "./ckpt/latest"}
+
+
+@pytest.mark.parametrize("options", [{"runtime": "none", "user": "ml"}, {"runtime": "podman"}],
+                         ids=lambda options: options["runtime"])
+def test_a_script_finds_its_newest_save_by_either_time(fleet, options):
+    """The names sort against their age, and the last save is from a machine whose clock was ahead."""
+    fleet.add_host(**options)
+    fleet.apply()
+    run = fleet.submit("""cd ckpt
+        if [ $SPATE_ATTEMPT = 1 ]; then
+            for save in 9:2001 20:2002 100:2100; do
+                mkdir step-${save%:*}; echo $save > step-${save%:*}/w
+                touch -t ${save#*:}01010000 step-${save%:*}/w step-${save%:*}
+            done
+            exit 1
+        fi
+        mkdir step-101; echo new > step-101/w
+        stat -c '%n|%y|%z' step-* step-*/w > ../times""", checkpoint="ckpt", outputs=["times"], retries=1)
+    fleet.wait_run(run, "succeeded")
+    fleet.spate("get", run, "out")
+    times = {name: both for name, *both in (line.split("|") for line in (fleet.work / "out/times").open())}
+    for below, which in itertools.product(("", "/w"), (0, 1)):
+        ages = [times[f"step-{step}{below}"][which] for step in (9, 20, 100, 101)]
+        assert ages == sorted(set(ages))
+
+
+def test_saving_the_same_again_is_no_new_checkpoint(fleet):
+    fleet.add_host(runtime="none")
+    fleet.apply()
+    run = fleet.submit(f"echo same > ckpt/state; {fleet.gate()}; touch -t 200${{SPATE_ATTEMPT}}01010000 ckpt/state\n"
+                       "[ $SPATE_ATTEMPT = 2 ]", checkpoint="ckpt", retries=1)
+    wait_saved(fleet, run, b"same\n")
+    first = checkpoints(fleet, run)
+    fleet.open()
+    fleet.wait_run(run, "succeeded")
+    assert checkpoints(fleet, run) == first and "saved nothing" not in fleet.logs(run)
 
 
 @pytest.mark.parametrize("runtime", ["podman", "none"])
@@ -113,3 +150,6 @@ def test_only_the_first_ranks_checkpoint_leaves_its_node(fleet):
     run = fleet.submit("echo rank$SPATE_NODE_RANK > ckpt/state", resources={"nodes": 2}, checkpoint="ckpt")
     fleet.wait_run(run, "succeeded")
     assert sha256("rank0\n") in stored(fleet) and sha256("rank1\n") not in stored(fleet)
+    run = fleet.submit("[ $SPATE_NODE_RANK = 1 ] || touch ckpt/state", resources={"nodes": 2}, checkpoint="ckpt")
+    fleet.wait_run(run, "succeeded")
+    assert fleet.spate("logs", run, "--rank", "1").stdout == ""

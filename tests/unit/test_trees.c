@@ -8,6 +8,7 @@
 
 #include "common/files/ignore.h"
 #include "common/files/known.h"
+#include "common/files/listing.h"
 #include "common/files/unpack.h"
 #include "common/fs.h"
 #include "common/mem.h"
@@ -134,6 +135,61 @@ static void listed_paths_are_picked(void **state)
                  "model model/sub model/sub/x model/w odd[1] runs runs/1 runs/1/best.pt score.csv");
     assert_lists((struct snapshot_options){ .folder = ".", .within = "model" }, "sub sub/x w");
     assert_lists((struct snapshot_options){ .folder = ".", .within = "missing" }, "");
+}
+
+static void two_stars_stand_for_any_folders(void **state)
+{
+    static const struct {
+        const char *pattern, *path;
+        enum listing listing;
+    } cases[] = {
+        { "**/*.pt", "a.pt", LISTED },
+        { "**/*.pt", "x/y/z/a.pt", LISTED },
+        { "**/*.pt", "x/y", ON_THE_WAY },
+        { "runs/**/best/w", "runs/best/w", LISTED },
+        { "runs/**/best/w", "runs/best/1/best/w", LISTED },
+        { "runs/**/best/w", "runs/best/1/w", ON_THE_WAY },
+        { "runs/**/**/w", "runs/w", LISTED },
+        { "runs/**", "runs", ON_THE_WAY },
+        { "runs/**", "runs/1", LISTED },
+        { "runs/**", "other", NOT_LISTED },
+        { "a**b", "a/b", NOT_LISTED },
+        { "*/w", "x/y/w", NOT_LISTED },
+        { "odd[1]/*.pt", "odd[1]/a.pt", LISTED },
+    };
+    for (size_t i = 0; i < COUNT(cases); i++)
+        if (listing_of(cases[i].pattern, cases[i].path) != cases[i].listing)
+            fail_msg("%s against %s", cases[i].pattern, cases[i].path);
+}
+
+static struct hash timed_tree_of(const char *folder, struct cas *cas, const char *earlier)
+{
+    struct snapshot snapshot;
+    struct snapshot_options options = { .folder = folder, .store = cas, .times = true, .earlier = earlier };
+    assert_int_equal(snapshot_take(&options, &snapshot, &err), 0);
+    auto_tree struct tree tree = snapshot.tree;
+    return tree.name;
+}
+
+static void times_survive_when_asked_for_but_make_no_tree_new(void **state)
+{
+    static const char *const paths[] = { "in/folder/file", "in/folder", "in/link" };
+    struct cas *cas = open_store("store");
+    put_text("in/folder/file", "one");
+    assert_int_equal(symlink("folder/file", "in/link"), 0);
+    for (size_t i = 0; i < COUNT(paths); i++)
+        tree_time_set(AT_FDCWD, paths[i], INT64_C(1500000000000000) + (int64_t)i * 7000000);
+    struct hash first = timed_tree_of("in", cas, NULL);
+    assert_string_not_equal(first.text, tree_of("in", NULL).text);
+    assert_int_equal(unpack(cas, first.text, "out", NULL, UNPACK_COPY, &err), 0);
+    assert_string_equal(timed_tree_of("out", cas, NULL).text, first.text);
+
+    put_text("out/folder/file", "one");
+    assert_string_not_equal(timed_tree_of("out", cas, NULL).text, first.text);
+    assert_string_equal(timed_tree_of("out", cas, first.text).text, first.text);
+    put_text("out/folder/file", "two");
+    assert_string_not_equal(timed_tree_of("out", cas, first.text).text, first.text);
+    cas_close(cas);
 }
 
 static void ignore_rules_are_those_of_git(void **state)
@@ -330,6 +386,8 @@ int main(void)
         scratch_test(escaping_manifests_are_refused),
         scratch_test(links_are_never_followed),
         scratch_test(listed_paths_are_picked),
+        scratch_test(two_stars_stand_for_any_folders),
+        scratch_test(times_survive_when_asked_for_but_make_no_tree_new),
         scratch_test(ignore_rules_are_those_of_git),
         scratch_test(ignore_files_nest),
         scratch_test(a_spateignore_wins_wherever_the_files_lie),
