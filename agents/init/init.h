@@ -9,7 +9,7 @@
  *   launch   folder, door, setup?, run, env {}, checkpoint?, container, reclaim (give files back to the agent's user),
  *            user? {uid, gid, home}, cgroup (it has one of its own), memory? (a cap that no cgroup enforces), gentle,
  *            idle_group (enter it), reserve_millicpus?, sample_ms, grace_ms, checkpoint_without [paths in
- *            the checkpoint folder that are no part of it]. Always first.
+ *            the checkpoint folder that are no part of it], restored (that folder was). Always first.
  *   stop     grace_ms
  *   pace     level, disk_bytes_per_s
  * From the init:
