@@ -10,12 +10,16 @@
 #include "common/files/walk.h"
 #include "common/mem.h"
 
-/* The kernel's time for files moves every few milliseconds. It is waited for only at the widest gaps: between saves. */
+/*
+ * The kernel's time for files moves every few milliseconds. It is waited for only at the gaps that are widest for their
+ * age: those between the newest saves.
+ */
 enum { WAITS_MAX = 50 };
 
 struct aged {
     char *path;
-    int64_t modified_us, gap_us;
+    int64_t modified_us;
+    double gap; /* since the one before, as a share of the time from that to the newest */
 };
 
 struct ages {
@@ -38,25 +42,28 @@ static int oldest_first(const void *left, const void *right)
 {
     const struct aged *a = left, *b = right;
     if (a->modified_us == b->modified_us)
-        return (a->gap_us < b->gap_us) - (a->gap_us > b->gap_us);
+        return (a->gap < b->gap) - (a->gap > b->gap);
     return a->modified_us < b->modified_us ? -1 : 1;
 }
 
 static int widest_gap_first(const void *left, const void *right)
 {
     const struct aged *a = left, *b = right;
-    return a->gap_us == b->gap_us ? oldest_first(b, a) : a->gap_us > b->gap_us ? -1 : 1;
+    return a->gap > b->gap ? -1 : a->gap < b->gap ? 1 : oldest_first(b, a);
 }
 
 /* Afterwards the oldest is first, and only those to wait before have a gap. */
 static void arrange(struct ages *ages)
 {
     qsort(ages->items, ages->count, sizeof *ages->items, oldest_first);
-    for (size_t i = 1; i < ages->count; i++)
-        ages->items[i].gap_us = ages->items[i].modified_us - ages->items[i - 1].modified_us;
+    int64_t newest = ages->items[ages->count - 1].modified_us;
+    for (size_t i = 1; i < ages->count; i++) {
+        int64_t before = ages->items[i - 1].modified_us;
+        ages->items[i].gap = (double)(ages->items[i].modified_us - before) / (double)(newest - before + 1);
+    }
     qsort(ages->items, ages->count, sizeof *ages->items, widest_gap_first);
     for (size_t i = WAITS_MAX; i < ages->count; i++)
-        ages->items[i].gap_us = 0;
+        ages->items[i].gap = 0;
     qsort(ages->items, ages->count, sizeof *ages->items, oldest_first);
 }
 
@@ -85,7 +92,7 @@ void times_replay(const struct snapshot_options *where)
         int64_t latest = now_by(CLOCK_REALTIME_COARSE) - (int64_t)ages.count;
         for (size_t i = 0; i < ages.count; i++) {
             const struct aged *aged = &ages.items[i];
-            if (aged->gap_us)
+            if (aged->gap > 0)
                 await_tick();
             tree_time_set(root, aged->path, min64(aged->modified_us, latest + (int64_t)i));
         }

@@ -28,6 +28,15 @@ def test_a_job_goes_on_from_a_checkpoint_and_its_last_one_is_saved(node):
     assert link.run("cat deep/ckpt/state", checkpoint="deep/ckpt", restore=end["checkpoint"])["log"] == "one\ntwo\n"
 
 
+def test_the_newest_of_many_saves_are_restored_with_the_newest_change_times(node):
+    """The saves come faster and faster, so the last are the closest together."""
+    link = node.connect()
+    end = link.run("mkdir new; for n in $(seq 100 199); do touch -d @$((n * (1000 - n))) new/$n; done; mv new/* ckpt",
+                   checkpoint="ckpt")
+    ages = link.run("stat -c %.9Z ckpt/19?", checkpoint="ckpt", restore=end["checkpoint"])["log"].split()
+    assert len(ages) == 10 and ages == sorted(set(ages))
+
+
 @pytest.mark.parametrize("prelude, grace", [("", 60000), ("trap '' TERM;", 50)], ids=["by SIGTERM", "by SIGKILL"])
 def test_a_checkpoint_that_was_cut_short_is_not_saved(node, prelude, grace):
     link = node.connect()
