@@ -58,9 +58,13 @@ void results_collect(void)
 {
     auto_json json_t *result = job_await(store_outputs, NULL, false);
     const char *error = json_get_text(result, "error"), *denied = json_get_text(result, "denied");
+    /* A job that has failed keeps its own status, and with it its retries. */
+    bool succeeded = json_get_int(job.report, "exit_code") == 0;
     if (error) {
+        bool full = json_get_text(result, "reason");
         output_note("the outputs could not be collected: %s", error);
-        job_fail(json_get_text(result, "reason") ? "disk_full" : "outputs_lost", "collect the outputs: %s", error);
+        if (full || succeeded)
+            job_fail(full ? "disk_full" : "outputs_lost", "collect the outputs: %s", error);
         return;
     }
     if (json_get_int(result, "entries"))
@@ -68,10 +72,10 @@ void results_collect(void)
     if (json_get_text(result, "link"))
         output_note("the output %s. Only the link is kept; copy the files to keep them.",
                     json_get_text(result, "link"));
-    if (denied) {
+    if (denied)
         output_note("the node's login may not read the output %s. All that it may read is kept.", denied);
+    if (succeeded && denied)
         job_fail("outputs_lost", "the output %s may not be read; `spate get` has the rest", denied);
-    } else if (json_get_int(job.report, "exit_code") == 0) {
+    else if (succeeded)
         note_unmatched(result);
-    }
 }

@@ -2,6 +2,8 @@
 
 import os
 
+import pytest
+
 
 def test_names_that_the_job_never_wrote_to_are_noted(fleet):
     fleet.add_host(runtime="none")
@@ -24,6 +26,18 @@ def test_an_unreadable_output_fails_the_run_and_the_rest_is_kept(fleet):
     assert end["reason"] == "outputs_lost" and "m/b.pt" in end["detail"]
     fleet.spate("get", run, "out")
     assert sorted(os.listdir(fleet.work / "out/m")) == ["a.pt", "closed", "dark", "z.pt"]
+
+
+@pytest.mark.parametrize("spoil, note", [
+    ("touch out; chmod 0 out", "may not read the output out"),
+    ("mkdir -p out/$(seq -s / 300)", "could not be collected")], ids=["unreadable", "too deep"])
+def test_a_lost_output_does_not_hide_the_jobs_own_failure(fleet, spoil, note):
+    fleet.add_host(runtime="none", user="ml")
+    fleet.apply()
+    run = fleet.submit(f"{spoil}; exit 3", outputs=["out"], retries=1)
+    end = fleet.wait_run(run, "failed")
+    assert (end["reason"], end["exit_code"], len(end["attempts"])) == ("exit", 3, 2)
+    assert note in fleet.logs(run)
 
 
 def test_outputs_of_a_failed_attempt_come_with_a_warning(fleet):
