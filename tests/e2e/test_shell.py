@@ -147,7 +147,7 @@ def test_forward_reaches_a_server_that_only_the_job_can(fleet):
     data = os.urandom(3 * MIB)
     (fleet.shared / "data").write_bytes(data)
     run = start(fleet, "httpd -p 127.0.0.1:8888 -h /shared; nc -ll -p 7777 -e sha256sum & "
-                       f"until netstat -ltn | grep -q 7777; do sleep 0.1; done; echo working; {fleet.gate()}")
+                       f"until netstat -ltn | grep -q ':7777 '; do sleep 0.1; done; echo working; {fleet.gate()}")
     web, address = forward(fleet, run, 8888)
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
@@ -212,7 +212,7 @@ def test_input_that_cannot_be_sent_ends_the_stream_as_a_failure(fleet):
     fleet.add_host()
     fleet.apply()
     run = start(fleet, "nc -ll -p 7777 -e sh -c 'echo hello; cat' & "
-                       f"until netstat -ltn | grep -q 7777; do sleep 0.1; done; {WAIT}")
+                       f"until netstat -ltn | grep -q ':7777 '; do sleep 0.1; done; {WAIT}")
     shell = fleet.popen("shell", run, "--", "sh", "-c", "echo hello; cat", stdin=subprocess.PIPE)
     _, address = forward(fleet, run, 7777)
     with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2])), PATIENCE) as connection:
