@@ -16,6 +16,7 @@
 #include "common/fs.h"
 #include "common/map.h"
 #include "common/mem.h"
+#include "policies/model/states.h"
 
 #define UNFINISHED ".spate-get"
 
@@ -34,12 +35,9 @@ static bool is_wanted(void *arg, const struct tree_entry *entry)
     struct getter *getter = arg;
     struct stat status;
     auto_free char *path = xasprintf("%s%s%s", getter->within, *getter->within ? "/" : "", entry->path);
-    char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
-    if (slash)
-        *slash = '\0';
+    const char *name;
     /* What lies behind a link is not there: a folder will take the link's place. */
-    auto_close int folder = open_beneath(getter->root, slash ? path : "", false);
+    auto_close int folder = open_parent_beneath(getter->root, path, false, &name);
     if (folder < 0 || fstatat(folder, name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
         status.st_mode != (S_IFREG | entry->mode) || status.st_size != entry->size)
         return true;
@@ -145,8 +143,7 @@ static json_t *available(const json_t *entries, const char *id)
 
 static bool is_live(const json_t *listing)
 {
-    return text_index((const char *const[]){ "queued", "starting", "running", NULL },
-                      json_get_text(listing, "state")) >= 0;
+    return !run_has_ended((enum run_state)text_index(run_state_names, json_get_text(listing, "state")));
 }
 
 static int fail_empty(const json_t *listing, bool checkpoint)

@@ -2,7 +2,6 @@
 #include "common/mem.h"
 #include "common/thread.h"
 #include "controller/controller.h"
-#include <pthread.h>
 
 enum { THREADS_MAX = 24, REMOTE_MAX = 12 };
 

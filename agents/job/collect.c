@@ -30,6 +30,13 @@ static const char *last_checkpoint(void)
     return json_get_text(job.report, "checkpoint") ?: json_get_text(job.order, "restore");
 }
 
+/* The result borrows `inputs`, which starts empty. */
+static struct snapshot_options checkpoint_folder(struct strings *inputs)
+{
+    data_inputs_in_checkpoint(inputs);
+    return (struct snapshot_options){ .folder = job.work, .within = job.checkpoint, .without = inputs };
+}
+
 /* Gives {tree, entries}; nothing when the folder was not in the state `expected` (or NULL) all along; or a failure. */
 static json_t *snapshot_checkpoint(const char *expected, bool final)
 {
@@ -37,18 +44,12 @@ static json_t *snapshot_checkpoint(const char *expected, bool final)
     struct snapshot snapshot = { 0 };
     auto_free char *cache = job_file(job.id, "hashes");
     auto_strings struct strings inputs = { 0 };
-    data_inputs_in_checkpoint(&inputs);
-    struct snapshot_options options = {
-        .folder = job.work,
-        .within = job.checkpoint,
-        .without = &inputs,
-        .cache = cache,
-        .store = cas_open(STORE_FOLDER, &err),
-        .final = final,
-        .times = true,
-        /* Writing the same again is no progress. */
-        .earlier = last_checkpoint(),
-    };
+    struct snapshot_options options = checkpoint_folder(&inputs);
+    options.cache = cache;
+    options.store = cas_open(STORE_FOLDER, &err);
+    options.final = final;
+    options.times = true;
+    options.earlier = last_checkpoint(); /* writing the same again is no progress */
     if (options.store && !final)
         cas_keep_free(options.store, LEFT_FOR_JOBS);
     if (!options.store || snapshot_take(&options, &snapshot, &err) < 0)
@@ -63,8 +64,7 @@ static void make_room(void)
     struct err err;
     struct folder_state state;
     auto_strings struct strings inputs = { 0 };
-    data_inputs_in_checkpoint(&inputs);
-    struct snapshot_options where = { .folder = job.work, .within = job.checkpoint, .without = &inputs };
+    struct snapshot_options where = checkpoint_folder(&inputs);
     struct cas *store = cas_open(STORE_FOLDER, &err);
     if (store && folder_state(&where, &state, &err) == 0)
         desk_make_room(store, state.bytes, &err);

@@ -59,18 +59,15 @@ static int unpack_with_room(struct cas *store, const char *name, const char *fol
 /* The engine would make a missing mount point as root. Without a container, a link stands for the mount. */
 static int place_input(const char *path, const char *source, struct err *err)
 {
-    auto_free char *parent = tree_path_clean(path);
-    if (!parent)
+    auto_free char *clean = tree_path_clean(path);
+    if (!clean)
         return 0;
-    char *slash = strrchr(parent, '/');
-    const char *name = slash ? slash + 1 : parent;
-    if (slash)
-        *slash = '\0';
+    const char *name;
     auto_close int work = open(job.work, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    auto_close int folder = open_beneath(work, slash ? parent : "", true);
+    auto_close int folder = open_parent_beneath(work, clean, true, &name);
     if (folder < 0)
         return err_sys(err, "make its place in the working folder");
-    auto_free char *old = xasprintf("%s/%s%s%s", job.work, slash ? parent : "", slash ? "/" : "", name);
+    auto_free char *old = xasprintf("%s/%s", job.work, clean);
     struct stat info;
     if (fs_remove(old, err) < 0)
         return -1;
@@ -87,9 +84,8 @@ static int place_input(const char *path, const char *source, struct err *err)
 /* A process job can put a file of its own in the place of the link. */
 static void remove_stand_in(int work, const char *path, const char *source)
 {
-    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
-    auto_free char *parent = xstrndup(path, slash ? (size_t)(slash - path) : 0);
-    auto_close int folder = open_beneath(work, parent, false);
+    const char *name;
+    auto_close int folder = open_parent_beneath(work, path, false, &name);
     struct stat info;
     char target[PATH_MAX] = "";
     if (folder < 0 || fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) < 0)

@@ -316,3 +316,11 @@ int open_beneath(int root, const char *path, bool make)
     }
     return fd;
 }
+
+int open_parent_beneath(int root, const char *path, bool make, const char **name)
+{
+    const char *slash = strrchr(path, '/');
+    auto_free char *parent = xstrndup(path, slash ? (size_t)(slash - path) : 0);
+    *name = slash ? slash + 1 : path;
+    return open_beneath(root, parent, make);
+}

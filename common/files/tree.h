@@ -78,3 +78,5 @@ void tree_time_set(int folder, const char *path, int64_t modified_us);
 /* Opens the folder `path` (clean; "" is `root` itself) below `root` without following any link; with `make`, it makes
  * what is missing. Returns -1 with errno set. */
 int open_beneath(int root, const char *path, bool make);
+/* The same for the folder that holds `path`. `name` gets the rest of the path. */
+int open_parent_beneath(int root, const char *path, bool make, const char **name);
